@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import shlex
 import signal
 import time
 from collections.abc import Iterable
@@ -11,6 +13,8 @@ from containment.policy.plan import REQUEST_PORT
 
 _NAMING_BUDGET = 0.03  # seconds of CPU, on the thread that also keeps the deadlines
 _NOT_RUNNING = frozenset("TtZXD")  # stopped, dead, or in the kernel and about to stop
+_SHELL_WRAPPER = re.compile(r"[^\0]*sh\0-c\0(?:-l\0)?source .*? && eval ", re.DOTALL)  # as Claude Code's
+_MAX_WRAPPER = 8192
 
 
 def process_tree(root: int) -> list[int]:
@@ -84,4 +88,14 @@ def command_behind(root: int, port: int) -> str | None:
 
 
 def _command_line(pid: int) -> str:
-    return procfs.read(f"/proc/{pid}/cmdline")[:300].replace("\0", " ").strip()
+    return short_command(procfs.read(f"/proc/{pid}/cmdline"))
+
+
+def short_command(cmdline: str) -> str:
+    """The start of a command line. Of a shell that sets itself up and then evaluates a command, that one."""
+    if wrapper := _SHELL_WRAPPER.match(cmdline[:_MAX_WRAPPER]):
+        with contextlib.suppress(ValueError):  # its quotation does not end within what was read
+            words = shlex.shlex(cmdline[wrapper.end() : _MAX_WRAPPER], posix=True)
+            words.whitespace_split = True
+            cmdline = words.get_token() or cmdline
+    return cmdline[:300].replace("\0", " ").strip()

@@ -4,11 +4,27 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
+
+from containment.sandbox.processes import short_command
 from containment.session.handle import Session
 from containment.session.hatches.registry import MAX_WAITING_PER_KIND
 from tests.support.box import FETCH, Box
 from tests.support.person import PROJECT, eventually
 from tests.support.servers import HttpServer
+
+
+@pytest.mark.parametrize(
+    ("cmdline", "shown"),
+    [
+        ("curl\0-s\0a.test\0", "curl -s a.test"),
+        ("/bin/bash\0-c\0source /a.sh || true && eval 'make '\"'a b'\" < /dev/null && pwd\0", "make 'a b'"),
+        ("sh\0-c\0source a && eval 'never ends", "sh -c source a && eval 'never ends"),
+        ("sh\0-c\0make && eval true\0", "sh -c make && eval true"),
+    ],
+)
+def test_a_request_names_the_command_and_not_the_agents_shell_around_it(cmdline, shown):
+    assert short_command(cmdline) == shown
 
 
 def test_a_request_outlives_its_client_and_duplicates_fold(person):
