@@ -101,10 +101,15 @@ def not_allowed(
             sentences.append(f"If you need no login there, ask for: {Kind.NET} {shlex.quote(str(target))}")
         else:
             sentences.append(how_to_ask(Kind.NET, target, kinds))
-    if Kind.SERVICE in kinds and target.host != "localhost" and {".", ":"}.isdisjoint(target.host):
+    if Kind.SERVICE in kinds and may_be_service(target):
         sentences.append(f"If it is in the project's Compose file, ask for: {Kind.SERVICE} {target.host}")
     return Refused(reason, " ".join(sentences), rule=str(rule) if rule else None, request=request)
 
 
 def host_mismatch(field: str, target: Target) -> Refused:
     return Refused(Reason.OTHER_NAME, f"This connection is to {target}, but its {field} names another host.")
+
+
+def may_be_service(target: Target) -> bool:
+    """Whether a host is named as a Compose service is, and as no public host is."""
+    return target.host != "localhost" and {".", ":"}.isdisjoint(target.host)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from containment.errors import ContainmentError
 from containment.gateway.doors import Refusal
+from containment.gateway.refusals import may_be_service
 from containment.policy.addresses import is_public
 from containment.policy.ceiling import NO_CEILING, Ceiling
 from containment.policy.credentials import Credential
@@ -19,6 +20,8 @@ from containment.sandbox.base import Arrival, Sandbox
 from containment.session.hatches.grants import Grant, Proposal
 from containment.session.hatches.port_router import LOOPBACK, PortRouter
 from containment.session.hatches.registry import GrantRegistry
+
+_IF_A_SERVICE = "this starts no Compose service: if it is one, deny, and the agent is told how to ask for it"
 
 
 def propose_net(
@@ -144,6 +147,8 @@ class GatewayDoors:
             return Refusal(Reason.UNLISTED, note=ceiling.says("lets no connection wait for an answer"))
         if not self._may_ask or Kind.NET not in self._registry.kinds:
             return Refusal(Reason.UNLISTED)
+        if Kind.SERVICE in self.kinds and may_be_service(target):
+            detail = "; ".join(filter(None, (detail, _IF_A_SERVICE)))
         while not (grant := self._take_net(target)):
             is_new = self._registry.would_add(Kind.NET, str(target))
             process = self.sandbox.process_behind(peer) if is_new and isinstance(peer, Arrival) else None
