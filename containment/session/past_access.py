@@ -1,4 +1,4 @@
-"""Reads from a journal what an agent could write on the host, and which hosts the person blocked."""
+"""Reads from a journal what an agent could write on the host, and what was blocked or granted."""
 
 import json
 import re
@@ -33,6 +33,17 @@ def blocked_hosts(folder: Folder) -> list[str]:
         elif "blocked" in entry:
             hosts[entry["blocked"]] = None
     return list(hosts)
+
+
+def granted_by_settings(folder: Folder) -> set[tuple[str, str]]:
+    """The kind and target of each grant that the session's latest run got from its options and config."""
+    grants: set[tuple[str, str]] = set()
+    for entry in _entries(JournalReader(folder.journal), Event.START, Event.GRANT):
+        if entry["event"] == Event.START:
+            grants.clear()
+        elif entry.get("by") == "launch":
+            grants.add((entry["kind"], entry["target"]))
+    return grants
 
 
 def _entries(journal: JournalReader, *events: Event) -> Iterator[Entry]:

@@ -32,6 +32,13 @@ def test_a_blocked_host_stays_blocked(as_person):
     assert any(rule.startswith("deny bad.example.test") for rule in plan["rules"]), plan["rules"]
 
 
+def test_the_grants_that_a_fork_lacks_are_named(person):
+    box = Box(person, "--grant", "net=always.test", name="one")
+    assert "Not granted" not in person.containment("fork", "one").stderr
+    box.host("grant", "net", "docs.test:443")
+    assert "Not granted in the fork: net docs.test:443. " in person.containment("fork", "one").stderr
+
+
 def test_no_host_command_reaches_into_what_an_earlier_agent_of_the_family_could_write(person):
     person.write({"granted/script": ""}, person.home)
     person.sh("touch work", "--name", "one", "--no-ask", "--grant", f"path={person.home}/granted:rw")

@@ -12,7 +12,7 @@ from containment.sandbox.base import Confine
 from containment.session import control, messages
 from containment.session.forking.copying import OriginalChanged, copy_session
 from containment.session.forking.family import Family, record_origin
-from containment.session.forking.restrictions import options_for_fork
+from containment.session.forking.restrictions import grants_left_behind, options_for_fork
 from containment.session.handle import Session
 from containment.session.hatches.kept import copy_kept
 from containment.session.journal import JournalReader
@@ -53,6 +53,7 @@ def _attempt(original: Session, name: str | None, checkpoint: str | None) -> For
         target = None if checkpoint is None else store.state.find(checkpoint)
         confine = helpers_backend(record).confine
         options, notices = options_for_fork(original.folder, record)
+        notices += [] if held else grants_left_behind(original)
         with _new_session(replace(record, options=options), name, confine) as new:
             if held:
                 if target:
