@@ -98,7 +98,9 @@ def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> lis
         target = shorten(text(grant["target"] or grant["kind"], limit=5000), 22, keep_end=True)
         mark, left = text("✓ ", "$success"), text(time_left(grant), "bold $success")
         whole = Content.assemble(mark, target, " ", left)
-        found.append(BarItem(whole, 5 if index else 3, "approvals", short=mark + left))
+        # With no countdown to show, the name says more than "session" does.
+        short = mark + (shorten(target, 10, keep_end=True) if grant["remaining"] is None else left)
+        found.append(BarItem(whole, 5 if index else 3, "approvals", short=short))
     if view.cropped:
         size = "×".join(map(str, view.cropped))
         whole, short = (text(f"cropped from {size}{it}", "$warning") for it in (" until you type", ""))

@@ -93,6 +93,12 @@ def test_a_narrow_status_bar_keeps_what_is_urgent_and_counts_the_doors_it_hides(
         assert bar.plain.count("1m") + int(hidden[1] if hidden else 0) == 9
 
 
+def test_a_narrow_status_bar_names_the_grants_that_have_no_countdown():
+    grants = [{"kind": "package", "target": it, "remaining": None, "once": False} for it in ("jq", "figlet")]
+    items = status.bar_items(SessionSnapshot({}, [], grants), Keymap(), status.ViewState())
+    assert "✓ jq  ✓ figlet " in status.fit(items, 32).plain
+
+
 def connections(count, hosts):
     for id in range(count):
         place = {"id": id, "host": f"h{id % hosts}.test", "port": 443}
