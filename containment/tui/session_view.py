@@ -36,6 +36,10 @@ _RECONNECTING = "Reconnecting"
 _JOURNAL_LIMIT = "journal"  # the log is thinned, and the agent loses nothing: no cause for alarm
 
 
+def _limit_title(limit: str) -> str:
+    return f"The {limit} limit was hit"
+
+
 class SessionView:
     def __init__(self, app: "FrontApp", link: Link, *, is_new: bool) -> None:
         """`is_new` says that the session has just started, so nobody has seen its notices or requests."""
@@ -56,6 +60,7 @@ class SessionView:
         self._notices: deque[str] = deque(maxlen=20)
         self._unread = len(link.report.notices)
         self._limit = ""
+        self._budget_notices: set[str] = set()
         self._began = datetime.now(UTC).isoformat()
         self._redraw_due = False
         self._rings = is_new  # what was asked out of view has been announced as an alert
@@ -107,14 +112,26 @@ class SessionView:
                 self._take_disconnect(entry)
             elif entry["event"] == Event.RECONNECT and self._app.front is self:
                 self._app.withdraw_notices(lambda notice: notice.title == _RECONNECTING)
-            elif entry["event"] == Event.GRANT and entry.get("kind") == BUDGET == self._limit:
-                self._limit = ""
-                self._app.show_status()
+            elif entry["event"] == Event.GRANT and entry.get("kind") == BUDGET:
+                self._take_raised_budget(entry)
         if self.left_out.count != counted_before:
             self._app.show_status()
         if not self._redraw_due:
             self._redraw_due = True
             self._app.set_timer(_REDRAW_INTERVAL, self._redraw_network)
+
+    def _take_raised_budget(self, entry: Entry) -> None:
+        """Take back what said that it is spent. An agent that was refused does not try again by itself."""
+        if self._limit == BUDGET:
+            self._limit = ""
+        spent, self._budget_notices = self._budget_notices, set()
+        for words in spent.intersection(self._notices):
+            self._notices.remove(words)
+            self._unread = max(0, self._unread - 1)
+        self._app.show_status()
+        if self._app.front is self and str(entry.get("time", "")) >= self._began:
+            self._app.withdraw_notices(lambda notice: notice.title == _limit_title(BUDGET))
+            self._app.notify("Tell the agent to go on.", title=f"The budget is now {entry.get('target')}")
 
     def _take_disconnect(self, entry: Entry) -> None:
         if self._app.front is self and str(entry.get("time", "")) >= self._began:
@@ -132,11 +149,13 @@ class SessionView:
             return
         self._notices.append(words)
         self._unread += 1
+        if limit == BUDGET:
+            self._budget_notices.add(words)
         self._app.show_status()
         is_due = time.monotonic() - self._last_notices.get(limit, -_NOTICE_INTERVAL) >= _NOTICE_INTERVAL
         if is_due and self._app.front is self:
             self._last_notices[limit] = time.monotonic()
-            title = f"The {limit} limit was hit" if limit else ""
+            title = _limit_title(limit) if limit else ""
             self._app.notify(
                 words, title=title, severity="error" if limit else "warning", timeout=NOTICE_SECONDS
             )
