@@ -1,7 +1,6 @@
 """The copy of its code that a session keeps. tests/conformance deletes the installation on each backend."""
 
 import os
-import shutil
 import sys
 
 import pytest
@@ -134,7 +133,6 @@ def test_every_library_of_a_supervisor_is_kept_or_loaded_at_its_start():
 
 def test_the_tui_reaches_the_review_after_the_package_is_deleted(person):
     installed = Installation(person)
-    shutil.copytree(PROJECT / "themes", installed.package / "themes")
     person.write({"config.toml": 'tui.theme = "nord"\n'}, under=person.config)
     script = "echo ready-$((6 * 7)); read _; echo 'made = 1' > made.py"
     with installed.in_use(), Terminal(person, "sh", "-c", script, program=installed.command) as terminal:

@@ -1,7 +1,6 @@
 """Sessions and TUIs that are suspended, upgraded or flooded."""
 
 import os
-import shutil
 import signal
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from containment.inside import procfs
 from containment.session.handle import Session
 from tests.support.installation import Installation
-from tests.support.person import PROJECT, eventually, listener_of
+from tests.support.person import eventually, listener_of
 from tests.support.terminal import Terminal
 
 
@@ -64,7 +63,6 @@ def test_a_suspended_tui_is_out_of_view_and_sigterm_still_stops_its_session(pers
 
 def test_an_attached_tui_outlasts_its_installation(person):
     installed = Installation(person)
-    shutil.copytree(PROJECT / "themes", installed.package / "themes")
     person.detach("box", "sh", "-c", "read _; echo 'made = 1' > made.py")
     with installed.in_use(), Terminal(person, "attach", "box", program=installed.command) as terminal:
         terminal.wait_for("bwrap")

@@ -20,6 +20,7 @@ class Installation:
         self.command = str(self.root / "bin/python"), "-m", "containment"
         (site,) = self.root.glob("lib/*/site-packages")
         self.package = shutil.copytree(people.PROJECT / "containment", site / "containment")
+        shutil.copytree(people.PROJECT / "themes", self.package / "themes")  # as the wheel has them
         for library in Path(sysconfig.get_path("purelib")).iterdir():
             if library.name != "containment" and library.suffix != ".pth":
                 (site / library.name).symlink_to(library)
