@@ -148,7 +148,12 @@ def sync_command(arguments: Namespace) -> None:
 
 
 def sync_session(session: Session) -> None:
-    report(reports.synced(session.name, session.sync()))
+    name, conflicts = session.name, session.sync()
+    report(reports.synced(name, conflicts))
+    if conflicts:
+        is_running = session.state is State.RUNNING
+        way = "resume" if not is_running else "attach" if session.folder.terminal.exists() else "exec"
+        tell(f"Go to it with: containment {way} {name}\nAfterwards: containment merge {name}")
 
 
 def discard_arguments(parser: CliParser) -> None:

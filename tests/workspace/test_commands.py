@@ -65,7 +65,8 @@ def test_a_conflict_names_the_ways_on_and_sync_is_one(person):
     terminal = on_terminal(person, "merge")
     terminal.expect_exact("[1-3]")
     terminal.sendline("3")
-    assert b"Both sides changed README.md" in terminal.read()
+    said = terminal.read()
+    assert b"Both sides changed README.md" in said and b"Go to it with: containment resume" in said
     assert "+<<<<<<< agent" in person.containment("diff").stdout
     assert (person.repository / "README.md").read_text() == "person\n"
 
