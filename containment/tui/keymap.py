@@ -92,6 +92,7 @@ REVIEW_ACTIONS = {
         _review_action("check", "t", "Run the check on what would land"),
         _review_action("send-check", "T", "Give the failed check to the agent"),
         _review_action("feedback", "f", "Read the pull request's feedback"),
+        _review_action("sync", "S", "Sync: bring your newer work in"),
         _review_action("edit", "e", "Edit the file here, inside the sandbox"),
         _review_action("mirror", "o", "Mirror the work for a desktop editor"),
         _review_action("compare", "C", "Compare with another session"),

@@ -49,7 +49,7 @@ class WorkDialogs:
     def __init__(
         self, app: BaseApp[Any], dialog: Asker, session: Session, in_review: Callable[[], None] | None = None
     ) -> None:
-        """The review gives `in_review`, which is called once a rollback has changed the files."""
+        """The review gives `in_review`, which is called once the files have changed."""
         self._app, self._dialog, self._session, self._in_review = app, dialog, session, in_review
         self._name, self._store = session.name, Store(session.folder.workspace)
 
@@ -90,6 +90,8 @@ class WorkDialogs:
         report, files, conflicts = outcome
         if not (files or conflicts):
             return self._app.notify(report.summary)
+        if self._in_review:
+            self._in_review()
         body = [text(report.summary, "bold"), BLANK, joined(" ", text("Came in:"), _sum(files))]
         body += _listed(sorted(files, key=lambda it: it.path not in conflicts), _MAX_LISTED, conflicts)
         body += [it.stylize("$warning") for notice in report.notices for it in text_lines(f"\n{notice}")]

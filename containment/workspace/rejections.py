@@ -61,6 +61,32 @@ def remembered(review: Review) -> Selection:
     return selection
 
 
+def carried_over(earlier: Review, selection: Selection, review: Review) -> Selection:
+    """Translate a selection to newer work of the same session, while the person is still choosing."""
+    before = {file.path: file for file in earlier.files}
+    partly, carried = {path for path, _ in selection.rejected_hunks}, remembered(review)
+    for file in review.files:
+        if not (was := before.get(file.path)):
+            continue
+        carried = carried.with_file(file.path, selection.accepts(file.path))
+        if file.path not in partly:
+            continue
+        if not (hunks := _hunk_digests(review, file)):
+            carried = carried.with_file(file.path, False)
+        old = _hunk_digests(earlier, was)
+        rejected = [n for n in range(len(old)) if not selection.accepts(file.path, n)]
+        for number in rejected if hunks == old else _following(old, rejected, hunks):
+            carried = carried.with_hunk(file.path, number, False, of=len(hunks))
+    return carried
+
+
+def _following(old: list[list[str]], rejected: list[int], new: list[list[str]]) -> list[int]:
+    """Find the rejected hunks among the new ones. One that is gone may have become any that was not there."""
+    unwanted = {run for number in rejected for run in old[number]}
+    known, is_gone = set(itertools.chain(*old)), not unwanted.issubset(itertools.chain(*new))
+    return [n for n, it in enumerate(new) if not unwanted.isdisjoint(it) or (is_gone and set(it) - known)]
+
+
 def remember(review: Review, selection: Selection) -> None:
     """Note what the selection rejects, and forget the earlier rejection of what it accepts."""
     if selection.is_everything and not review.decisions.rejected:

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.support.servers import HttpServer
 from tests.support.terminal import ENTER, ESCAPE, PREFIX, YES
 
@@ -248,3 +250,24 @@ def test_opening_a_review_contacts_no_registry(person, review):
         screen = review(script, "--offline", meanwhile=lambda: person.write(settings, under=person.home))
         screen.wait_until(lambda: re.search(r"takes dependencies from other.test +│", screen.screen))
         assert not registry.requests
+
+
+@pytest.mark.parametrize(
+    ("change", "marks"),
+    [
+        ("s/^line 20$/new/", " ✓✓"),
+        ("s/^line two$/line 2/", "✓"),
+        ("s/^line two$/line deux/", " ✓"),
+        ("s/^line two$/line deux/; s/^line 20$/new/", "  ✓"),
+    ],
+    ids=["another hunk", "taken back", "rewritten", "rewritten beside another"],
+)
+@pytest.mark.slow_variants
+def test_loading_newer_work_keeps_the_choice_of_each_hunk(person, review, change, marks):
+    person.commit({"list.txt": LINES})
+    screen = review(EDIT_BOTH_ENDS)
+    screen.type(ENTER + " ")
+    screen.wait_for("1/2 rejected")
+    person.inside("one", f"sed -i '{change}' list.txt")
+    screen.type("r")
+    screen.wait_for("checkpoint c3", *(f"[{it}] {n}/{len(marks)}" for n, it in enumerate(marks, 1)))

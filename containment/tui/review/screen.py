@@ -29,6 +29,7 @@ from containment.tui.review.feedback import FeedbackFeature
 from containment.tui.review.lists import RowList
 from containment.tui.review.mirror import MirrorFeature
 from containment.tui.review.seen import SeenFeature
+from containment.tui.review.syncing import SyncingFeature
 from containment.tui.review.turns import TurnsFeature
 from containment.tui.review.work import ReviewedWork
 from containment.tui.status import StatusBar
@@ -47,6 +48,7 @@ _READING = "Reading the changes"
 _FEATURES = (
     SeenFeature,
     TurnsFeature,
+    SyncingFeature,
     CheckFeature,
     FeedbackFeature,
     EditingFeature,
@@ -111,13 +113,14 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
     # Loading
 
     def do_refresh(self) -> None:
-        load, self._load = self._load or partial(ReviewedWork.load, self.session), None
+        read = self.browser.work.reload if self.browser.work else ReviewedWork.load
+        load, self._load = self._load or partial(read, self.session), None
         self.run_blocking(_READING, load, self._loaded)
 
     def _loaded(self, work: ReviewedWork) -> None:
         browser = self.browser
         if browser.work:
-            work.inherit(browser.work)
+            work.seen.inherit(browser.work.seen)
             browser.work.review.close()
         browser.work, self._merging, self._is_behind = work, None, False
         self.list_files(work)

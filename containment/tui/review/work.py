@@ -41,16 +41,11 @@ class ReviewedWork:
         unsaved, selection = session.unsaved(), rejections.remembered(review)
         return cls(review, dict(flags), files, unsaved, selection, _memory(session), session.folder.seen)
 
-    def inherit(self, earlier: "ReviewedWork") -> None:
-        """Carry rejections and marks over. A partly rejected file that changed again is rejected whole."""
-        self.seen.inherit(earlier.seen)
-        before, now = earlier.selection, {file.path: file for file in self.files}
-        same = {file.path for file in earlier.files if now.get(file.path) == file}
-        partly = {path for path, _ in before.rejected_hunks}
-        self.selection = Selection(
-            frozenset((before.rejected_files | (partly - same)) & now.keys()),
-            frozenset(hunk for hunk in before.rejected_hunks if hunk[0] in same),
-        )
+    def reload(self, session: Session) -> "ReviewedWork":
+        """Load the newest work, with the rejections that were made in this."""
+        newer = self.load(session)
+        newer.selection = rejections.carried_over(self.review, self.selection, newer.review)
+        return newer
 
     def is_partly_accepted(self, file: FileChange) -> bool:
         return any(path == file.path for path, _ in self.selection.rejected_hunks)
