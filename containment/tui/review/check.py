@@ -9,6 +9,7 @@ from textual.content import Content
 
 from containment.errors import ContainmentError
 from containment.session.check.result import CheckOutcome, CheckResult, rejections_digest
+from containment.session.check.usual_command import usual_command
 from containment.text import plain
 from containment.tui.dialog import Choice, Question
 from containment.tui.editor import Editor
@@ -209,16 +210,19 @@ class CheckFeature(ReviewFeature):
             self._owner.run_blocking("Reading the settings", partial(has_setting, self._owner.session), go_on)
 
     def _ask_command(self, work: ReviewedWork, last: str) -> None:
+        usual = "" if last else usual_command(work.review.root)
+
         def answer(line: str) -> None:
-            if not line.strip():
+            if not (line := line.strip() or usual):
                 raise ContainmentError("The command is empty.", "Type one, such as: make test")
-            self._start(work, ["sh", "-c", line.strip()])
+            self._start(work, ["sh", "-c", line])
 
         body = [
             text("Which command runs the project's tests?", "bold"),
             text("It runs in a fresh sandbox, on what a merge would land."),
             text("To have it in every session, put `check` in your settings.", "dim"),
         ]
+        body += [BLANK, text(f"Leave it empty for: {usual}")] if usual else []
         entry = Editor(last, one_line=True)
         self._owner.dialog.ask(Question("Check", body, answer=answer, submit=("enter", "run"), entry=entry))
 
