@@ -34,7 +34,7 @@ def _owner(path: str) -> str:
 def _author(found: Any) -> str:
     standing = str(found.get("author_association") or "none").lower().replace("_", " ")
     name = (found.get("user") or {}).get("login", "a deleted user")
-    return f"{name} ({'no member' if standing == 'none' else standing})"
+    return f"{name} ({'not a member' if standing == 'none' else standing})"
 
 
 class GitHubClient(ForgeClient):

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 
 from textual.content import Content
 
+from containment.forge.record import PullRequestRecord
 from containment.text import counted
 from containment.tui.dialog import Choice, Question
-from containment.tui.formatting import BLANK, text
+from containment.tui.formatting import BLANK, hint, text
 from containment.tui.keymap import YES
 from containment.tui.review.feature import ReviewFeature
 from containment.tui.review.work import ReviewedWork
+from containment.tui.status import BarItem
 from containment.workspace.store import Store
 
 if TYPE_CHECKING:
@@ -25,6 +27,22 @@ def _drawn(lines: Sequence[str]) -> list[Content]:
 
 
 class FeedbackFeature(ReviewFeature):
+    _number = 0  # of the session's pull request
+
+    def loaded(self, work: ReviewedWork) -> None:
+        self.poll(work)
+
+    def poll(self, work: ReviewedWork) -> None:
+        record = PullRequestRecord.load(self._owner.session.folder.pull_request)
+        self._number = record.number if record else 0
+
+    def heading(self, work: ReviewedWork) -> list[BarItem]:
+        return [BarItem(text(f"pull request {self._number}"), 4, "review-feedback")] if self._number else []
+
+    def hints(self, work: ReviewedWork) -> list[BarItem]:
+        key = self._owner.app.keymap.key("review-feedback")
+        return [BarItem(hint(key, "feedback", "review-feedback"), 2)] if self._number else []
+
     def do_feedback(self, work: ReviewedWork) -> None:
         from containment.forge.feedback import fetch_feedback  # late: the review opens without the forge
 

@@ -47,8 +47,8 @@ _MAX_LISTED, _MAX_LINES = 200, 40
 class MergeOffer(NamedTuple):
     """What a merge would change, and on which branch."""
 
-    files: tuple[FileChange, ...]
-    flags: list[Flag]
+    files: dict[Mode, tuple[FileChange, ...]]  # on an earlier branch, only what is new
+    flags: dict[Mode, list[Flag]]
     drafts: dict[Mode, str]  # of the message; on an earlier branch it covers only what is new
     branch: str
     signs: bool
@@ -74,7 +74,7 @@ class MergeFlow:
     def __init__(self, owner: ReviewOwner, work: ReviewedWork) -> None:
         self._owner, self._work, self._review = owner, work, work.review
         self._dialog = owner.dialog
-        self._offer = MergeOffer((), [], {}, "", False, [], {})
+        self._offer = MergeOffer({}, {}, {}, "", False, [], {})
         self._message = Editor()
         self._flags: list[Flag] = []
         self._earlier_branch = work.review.decisions.own_branch
@@ -101,19 +101,22 @@ class MergeFlow:
                 fix = "Accept at least one change." if review.files else ""
                 raise ContainmentError("There is nothing to merge.", fix)
             drafts = dict.fromkeys(_WITH_MESSAGE, accepted.message)
-            flags = flags_to_confirm(accepted, None, with_commits=False)
+            files = dict.fromkeys(_MODES, accepted.files)
+            flags = dict.fromkeys(_MODES, flags_to_confirm(accepted, None, with_commits=False))
         warnings = dict.fromkeys(_MODES, check_warning(review, selection, None))
         if not checkout.is_repository:
-            return MergeOffer(accepted.files, flags, drafts, "", False, [], warnings)
+            return MergeOffer(files, flags, drafts, "", False, [], warnings)
         for mode, entry in self._branches.items():
             warnings[mode] = check_warning(review, selection, name := entry.value.strip())
             with review.accepted_part(selection, name) as later:
                 drafts[mode] = later.message if later.files else drafts[mode]
+                if later.files != files[mode]:
+                    files[mode], flags[mode] = later.files, flags_to_confirm(later, None, with_commits=False)
         branch = checkout.git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1))
         commits = [] if self._why_not(Mode.COMMITS) else list(_commits(review))
         signs = checkout.config_bool("commit.gpgsign")
         branch, has_remote = branch or "a detached HEAD", bool(checkout.remotes())
-        return MergeOffer(accepted.files, flags, drafts, branch, signs, commits, warnings, has_remote)
+        return MergeOffer(files, flags, drafts, branch, signs, commits, warnings, has_remote)
 
     def _prepared(self, offer: MergeOffer) -> None:
         if self._message.value in self._offer.drafts.values():
@@ -152,19 +155,24 @@ class MergeFlow:
 
     def ask(self, mode: Mode | str) -> None:
         mode = Mode(mode)
-        self._mode, files, flags = mode, self._offer.files, len(self._offer.flags)
+        self._mode, files, flags = mode, self._offer.files[mode], len(self._offer.flags[mode])
         summary = joined(
             "  ",
             text(counted(len(files), "file"), "bold"),
             line_counts(*((it.added, it.removed) for it in files)),
+            text("since the last round" * (files != self._offer.files[Mode.APPLY])),
             text(f"! {counted(flags, 'flag')}" * bool(flags), "$warning"),
             text("What you rejected stays in the session." * (not self._work.selection.is_everything), "dim"),
         )
         warning = [text(words, "$warning") for words in [self._offer.warnings[mode]] if words]
         body = [summary, *warning, BLANK, *map(self._mode_line, _MODES)]
         options = [each for each in _MODES if not self._why_not(each)]
-        following = options[(options.index(mode) + 1) % len(options)]
-        choices = [Choice("tab", "another way", partial(self.ask, following))] if len(options) > 1 else []
+        at = options.index(mode)
+        choices = [
+            Choice(key, words, partial(self.ask, options[(at + step) % len(options)]))
+            for key, words, step in (("tab", "another way", 1), ("shift+tab", "the one before", -1))
+            if len(options) > 1
+        ]
         title = f"Merge checkpoint {self._review.checkpoint.id}"
         # The agent chooses when it exits and the review opens, so no words and no Enter may merge.
         submit = YES, "go on" if mode is Mode.PULL_REQUEST else "merge"
@@ -196,8 +204,11 @@ class MergeFlow:
     def _ask_branch(self, mode: Mode = Mode.BRANCH) -> None:
         self._mode, entry = mode, self._branches[mode]
         earlier = f", or {self._earlier_branch} to add what is new" if self._earlier_branch else ""
-        words = f"The name of a new branch{earlier}:" if mode is Mode.BRANCH else "The branch to push:"
-        self._dialog.ask(Question("Merge to a branch", [text(words)], answer=self._take_branch, entry=entry))
+        title, body = "Merge to a branch", [text(f"The name of a new branch{earlier}:")]
+        if mode is Mode.PULL_REQUEST:
+            title, body = "Pull request", [text("The branch to push:")]
+            body += [text("Another name starts another pull request.", "dim")] * self._has_request
+        self._dialog.ask(Question(title, body, answer=self._take_branch, entry=entry))
 
     def _take_branch(self, name: str) -> None:
         if self._mode is Mode.BRANCH:
