@@ -17,6 +17,7 @@ from containment.tui.dialog import Asker, Choice, Question
 from containment.tui.formatting import BLANK, joined, justify, line_counts, shorten, text, text_lines
 from containment.tui.keymap import YES
 from containment.tui.picker import Picker
+from containment.tui.review.agent_prompts import AgentPrompts
 from containment.tui.waiting import wait_behind
 from containment.workspace import reports
 from containment.workspace.changes import FileChange
@@ -47,11 +48,17 @@ class _RollbackPreview(NamedTuple):
 
 class WorkDialogs:
     def __init__(
-        self, app: BaseApp[Any], dialog: Asker, session: Session, in_review: Callable[[], None] | None = None
+        self,
+        app: BaseApp[Any],
+        dialog: Asker,
+        session: Session,
+        in_review: Callable[[], None] | None = None,
+        tell_agent: Callable[[str], None] | None = None,
     ) -> None:
-        """The review gives `in_review`, which is called once the files have changed."""
+        """The review gives `in_review`, which is called once the files have changed, and `tell_agent`."""
         self._app, self._dialog, self._session, self._in_review = app, dialog, session, in_review
         self._name, self._store = session.name, Store(session.folder.workspace)
+        self._prompts, self._tell_agent = AgentPrompts(session), tell_agent or self._submit
 
     def _is_working(self) -> bool:
         return self._session.status().get("activity") == Activity.WORKING
@@ -94,8 +101,19 @@ class WorkDialogs:
             self._in_review()
         body = [text(report.summary, "bold"), BLANK, joined(" ", text("Came in:"), _sum(files))]
         body += _listed(sorted(files, key=lambda it: it.path not in conflicts), _MAX_LISTED, conflicts)
-        body += [it.stylize("$warning") for notice in report.notices for it in text_lines(f"\n{notice}")]
-        return self._tell("Synced", body, "warning" if conflicts else "primary")
+        if not (conflicts and self._prompts.can_submit()):
+            body += [it.stylize("$warning") for notice in report.notices for it in text_lines(f"\n{notice}")]
+            return self._tell("Synced", body, "warning" if conflicts else "primary")
+        prompt = reports.conflict_prompt(conflicts)
+        body += [BLANK, text("The prompt for the agent:"), text(prompt, "dim")]
+        choices = [Choice(YES, "ask the agent to resolve it", partial(self._tell_agent, prompt))]
+        return self._dialog.ask(
+            Question("Synced", body, choices, dismiss="close", tone="warning", width=_WIDTH)
+        )
+
+    def _submit(self, prompt: str) -> None:
+        self._prompts.add(prompt, lambda: None)
+        wait_behind(self._app, self._dialog, "Sending it to the agent", self._prompts.submit, lambda _: None)
 
     # Rollback
 

@@ -75,6 +75,15 @@ def synced(name: str, conflicts: list[str]) -> ActionReport:
     return ActionReport(f"Session {name} now has your newer work.", (notice,) if conflicts else ())
 
 
+def conflict_prompt(conflicts: Sequence[str]) -> str:
+    """Return the prompt that asks the agent to resolve what a sync has left."""
+    return (
+        f"I merged my newer work into your files, and we both changed {plain(first_few(conflicts, 20))}. "
+        "Resolve the conflict markers, keeping the intent of both sides, and then run the tests. "
+        "A file without markers is as you left it, and lacks my change."
+    )
+
+
 def discarded(name: str) -> ActionReport:
     return ActionReport(f"Discarded {name}. For a week, `diff`, `merge` and `resume` still reach its work.")
 

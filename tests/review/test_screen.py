@@ -201,7 +201,12 @@ def test_during_a_session_what_is_on_screen_lands_and_comments_reach_the_agent(p
     screen.type("m" + YES)
     screen.wait_for("1 conflict")
     screen.type("s")
-    ends_with(screen, "now has your newer work", "Both sides changed a", "Session one is kept")
+    screen.wait_for("now has your newer work", "Both sides changed a", "! 1 flag")
+    assert "ask the agent" not in screen.screen  # a shell would run the words
+    screen.type(ESCAPE)
+    screen.wait_for_absence("Both sides changed")
+    screen.type("q")
+    ends_with(screen, "Session one is kept")
 
 
 def test_keeping_and_discarding(person, review, terminal):

@@ -21,6 +21,7 @@ from containment.tui.review.page import decoded
 from containment.tui.review.pages import drawn_hunks
 from containment.tui.review.prompting import on_terminal
 from containment.tui.review.pull_request_flow import PullRequestFlow
+from containment.tui.review.syncing import sync
 from containment.tui.review.work import ReviewedWork
 from containment.workspace import reports
 from containment.workspace.changes import FileChange
@@ -323,9 +324,7 @@ class MergeFlow:
         # In any other mode, the person has not seen the message yet.
         branch = self._ask_branch if self._mode is Mode.COMMIT else partial(self.ask, Mode.BRANCH)
         offer("b", "branch", branch, "Commit it to a new branch.", self._why_not(Mode.BRANCH))
-        offer("s", "sync", self._sync, "Bring your newer work into the session, for the agent.")
+        offer(
+            "s", "sync", partial(sync, self._owner), "Bring your newer work into the session, for the agent."
+        )
         return self._warn(counted(len(result.conflicts), "conflict"), body, choices)
-
-    def _sync(self) -> None:
-        owner, session = self._owner, self._owner.session
-        owner.run_blocking("Syncing", lambda: reports.synced(session.name, session.sync()), owner.finish)

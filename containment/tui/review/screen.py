@@ -358,6 +358,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
 
     def finish(self, ending: ActionReport, *, has_merged: bool = False) -> None:
         """Close the review, after the questions that follow a merge or a sync."""
+        self.app.clear_notifications()  # they name keys of the review
         go_on: Callable[[ActionReport], None] = self._ask_about_memory
         for feature in self._features if has_merged else ():
             go_on = partial(feature.after_merge, go_on=go_on)
