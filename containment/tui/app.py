@@ -12,9 +12,10 @@ from containment.session.attachment import Ending
 from containment.session.handle import Session
 from containment.session.links import Link
 from containment.session.terminal_host.link import HostLink
+from containment.session.views import Status
 from containment.text import counted
 from containment.tui.base import NOTICE_SECONDS
-from containment.tui.dialog import Choice, Question
+from containment.tui.dialog import Asker, Choice, Question
 from containment.tui.formatting import BLANK, text
 from containment.tui.front import FrontApp
 from containment.tui.session_view import SessionView
@@ -173,6 +174,16 @@ class SessionsApp(FrontApp):
     def do_rollback(self) -> None:
         if self.front:
             self._work_dialogs(self.front).rollback()
+
+    def fork(self, dialog: Asker, status: Status) -> None:
+        from containment.tui.fork_dialog import ask_to_fork  # late: few sessions are forked
+
+        ask_to_fork(self, dialog, status)
+
+    def do_fork(self) -> None:
+        if self.front:
+            self.return_to_agent()
+            self.fork(self.front.dialog, self.front.snapshot.status | {"name": self.front.name})
 
     # Endings
 

@@ -1,4 +1,4 @@
-"""Sync and rollback from a session's screen."""
+"""Sync, rollback and fork from a session's screen."""
 
 from tests.support.person import eventually
 from tests.support.terminal import ENTER, ESCAPE, YES, Terminal
@@ -59,3 +59,23 @@ def test_sync_names_what_came_in_and_a_rollback_can_be_undone(person):
         terminal.type(YES)
         terminal.wait_for(f"Rolled back to {undo}")
         assert "later.txt" in files()
+
+
+def test_a_fork_that_cannot_start_is_kept_and_the_overview_forks_too(person):
+    with Terminal(person, "--name", "one", "bash", size=(100, 30)) as terminal:
+        terminal.wait_for("bwrap · standard")
+        person.configure("not toml")
+        terminal.command("+")
+        terminal.wait_for("Fork one?")
+        terminal.type(ENTER)
+        terminal.wait_for("The fork one-2 was made, and did not start", "containment resume one-2")
+        (person.config / "config.toml").unlink()
+        terminal.type(ESCAPE)
+        terminal.wait_for_absence("was made")
+        terminal.command("w")
+        terminal.wait_for("Kept 1", "+ fork")
+        terminal.type("+")
+        terminal.wait_for("Fork one?")
+        terminal.type("--[b]other" + ENTER)
+        terminal.wait_for("one-3 is a fork of one", "one-3   --[b]other")
+        assert person.states() == {"one": "running", "one-2": "kept", "one-3": "running"}

@@ -55,7 +55,7 @@ def hints(
         items += [item("open", 0)] * chosen.has_terminal
         if chosen.requests or chosen.grants:
             items.append(item("answer", 0 if chosen.requests else 5, "" if chosen.requests else "grants"))
-        items += [item("review", 3), item("stop", 4)]
+        items += [item("review", 3), item("stop", 4), item("fork", 6)]
     else:
         items += [item("resume", 0)] * (chosen.status["state"] != State.DAMAGED) + [item("review", 0)]
     items.append(item("new", 2))

@@ -1,4 +1,4 @@
-"""What the overview can do to one session: open, review, start, resume and stop it.
+"""What the overview can do to one session: open, review, start, fork, resume and stop it.
 
 Each call is bound to its session before any dialog opens, so a list that shifts cannot redirect it.
 """
@@ -55,6 +55,9 @@ class SessionCommands:
 
     def review(self, summary: SessionSummary) -> None:
         self._app.review(summary.name)
+
+    def fork(self, summary: SessionSummary) -> None:
+        self._app.fork(self._dialog, summary.status)
 
     def start(self, summaries: Sequence[SessionSummary]) -> None:
         latest_first = sorted(summaries, key=lambda it: -it.status["updated"])

@@ -37,6 +37,7 @@ _JUMPS = {"pageup": -5, "pagedown": 5, "home": -(1 << 30), "end": 1 << 30}
 _BEFORE_DRAWN = "overview-back", "overview-leave", "overview-new"
 _AFTER_PREFIX = {"overview": "back", "next-waiting": "next", "approvals": "answer", "diff": "review"}
 _AFTER_PREFIX |= {"next": "down", "previous": "up", "detach": "leave", "quit": "leave", "help": "help"}
+_AFTER_PREFIX |= {"fork": "fork"}
 
 
 class OverviewScreen(Screen[None], inherit_bindings=False):
@@ -245,7 +246,7 @@ class OverviewScreen(Screen[None], inherit_bindings=False):
                 self._open_approvals()
             case "answer":
                 self._open_approvals()
-            case "open" | "review" | "resume" | "stop" if chosen:
+            case "open" | "review" | "fork" | "resume" | "stop" if chosen:
                 getattr(self._commands, name)(chosen)
 
     def _step(self, step: int) -> None:
