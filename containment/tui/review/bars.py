@@ -47,6 +47,9 @@ def hints(browser: Browser, keys: Keymap, of_features: list[BarItem], *, has_age
         action = f"review-{name}"
         return BarItem(hint(keys.key(action), words, action), rank, right=right)
 
+    leave = item("keep", "back to the agent" if has_agent else "keep for later", 0, True)
+    if not browser.work:  # the other keys are dropped until there is something to see
+        return [leave]
     items = []
     if (row := browser.current.chosen) and row.memory:
         items.append(item("toggle", "accept/decline", 0))
@@ -64,7 +67,7 @@ def hints(browser: Browser, keys: Keymap, of_features: list[BarItem], *, has_age
         *of_features,
         item("zoom", "zoom", 6),
         item("merge", "merge", 0, True),
-        item("keep", "back to the agent" if has_agent else "keep for later", 0, True),
+        leave,
         item("discard", "discard", 1, True),
         item("help", "help ", 1, True),
     ]
