@@ -53,7 +53,7 @@ def review(terminal, name):
         terminal.click(f"{name} · project")
     terminal.wait_for(f"─ {name} ─")
     terminal.type("d")
-    terminal.wait_for(f"Review {name}", "checkpoint c")
+    terminal.wait_for(f"Review {name}", "m merge")
 
 
 @pytest.mark.long
@@ -92,7 +92,8 @@ def test_three_sessions_outlive_the_terminal_and_an_upgrade_and_all_land(person)
             assert "\nOK" in eventually(lambda model=model: model.results, 300)[0]
             eventually(lambda name=name: "That is done." in person.peek(name))
         terminal = attach()
-        terminal.wait_for("3 idle", *(f"Make it {name}" for name in TASKS))
+        terminal.wait_for("3 idle", *(f"Make it {name}" for name in TASKS), f"loud also changed {SOURCE}")
+        assert "tested also changed" not in terminal.screen
 
         review(terminal, "warm")
         terminal.type(f"t{TESTS}\r")
@@ -110,7 +111,7 @@ def test_three_sessions_outlive_the_terminal_and_an_upgrade_and_all_land(person)
         terminal.wait_for("Both are kept.")
         assert f"we both changed {SOURCE}" in models["loud"].heard
         terminal.command("d")
-        terminal.wait_for("Review loud", "checkpoint c")
+        terminal.wait_for("Review loud", "m merge")
         terminal.type("t")
         terminal.wait_for("Which command runs", TESTS)  # as it was typed for the first session
         terminal.type("\r")

@@ -1,7 +1,7 @@
 """The box that says more about the chosen session: its requests, grants, files and screen."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from textual.content import Content
@@ -30,12 +30,22 @@ class SessionDetails(StillWidget):
         super().__init__()
         self._summary: SessionSummary | None = None
         self._files: Sequence[ChangedFile] = ()
+        self._shared: Mapping[str, Sequence[str]] = {}
         self._screen_text = ""
 
-    def show(self, summary: SessionSummary | None, files: Sequence[ChangedFile], screen_text: str) -> None:
+    def show(
+        self,
+        summary: SessionSummary | None,
+        others: Iterable[SessionSummary],
+        files: Mapping[str, Sequence[ChangedFile]],
+        screen_text: str,
+    ) -> None:
+        """`files` has the changed files of each session that has been counted."""
         if (summary and summary.name) != (self._summary and self._summary.name):
             self.border_title = text(summary.name, "bold") if summary else ""
-        self._summary, self._files, self._screen_text = summary, files, screen_text
+        self._summary, self._screen_text = summary, screen_text
+        self._files = files.get(summary.name, ()) if summary else ()
+        self._shared = _shared(summary, others, files) if summary and self._files else {}
         self.redraw()
 
     def draw(self) -> Content:
@@ -44,7 +54,7 @@ class SessionDetails(StillWidget):
             return text("Choose a session to see more of it.", "dim")
         lines = [line for part in _pressing(summary) for line in wrap(part, width)]
         lines += [BLANK] * (bool(lines) and height > 8)
-        lines += _facts(summary, self._files, width - _LABEL_COLUMNS)
+        lines += _facts(summary, self._files, self._shared, width - _LABEL_COLUMNS)
         screen = _BLOCKS.sub(" ", self._screen_text).rstrip().splitlines()
         if screen and (room := height - len(lines) - 2) >= _MIN_SCREEN_ROWS:
             # Its own rule and margin, since an agent can print what looks like the lines above.
@@ -77,7 +87,34 @@ def _rest(things: Sequence[object]) -> list[Content]:
     return [text(f"and {len(things) - _MAX_LISTED:,} more", "dim")] * (len(things) > _MAX_LISTED)
 
 
-def _facts(summary: SessionSummary, files: Sequence[ChangedFile], width: int) -> list[Content]:
+def _shared(
+    summary: SessionSummary, others: Iterable[SessionSummary], files: Mapping[str, Sequence[ChangedFile]]
+) -> dict[str, list[str]]:
+    """For each unfinished session of the same project, the files that it and this one both changed."""
+    if summary.group is Group.FINISHED:
+        return {}
+    own, project = {it["path"] for it in files[summary.name]}, summary.status["repository"]
+    return {
+        other.name: paths
+        for other in others
+        if other.name != summary.name and other.group < Group.FINISHED
+        if other.status["repository"] == project
+        if (paths := [it["path"] for it in files.get(other.name, ()) if it["path"] in own])
+    }
+
+
+def _overlap(name: str, paths: Sequence[str], width: int) -> Content:
+    more = text(f" +{len(paths) - 1:,}" if paths[1:] else "", "dim")
+    start = Content.assemble(text(name, "$warning"), text(" also changed ", "dim"))
+    path = shorten(
+        text(paths[0], limit=5000), max(8, width - start.cell_length - more.cell_length), keep_end=True
+    )
+    return Content.assemble(start, path, more)
+
+
+def _facts(
+    summary: SessionSummary, files: Sequence[ChangedFile], shared: Mapping[str, Sequence[str]], width: int
+) -> list[Content]:
     status, spend = summary.status, summary.status.get("spend")
     words = [status["agent"], status["backend"], status["level"], f"started {rows.ago(status['created'])}"]
     words += ["open in a terminal"] * bool(status.get("attached"))
@@ -94,6 +131,7 @@ def _facts(summary: SessionSummary, files: Sequence[ChangedFile], width: int) ->
         "spend": wrap(text(long_spend(spend)), width) if has_spent else [],
         "grants": grants + _rest(summary.grants),
         "changes": [_file(it, narrow) for it in files[:_MAX_LISTED]] + _rest(files),
+        "overlap": [_overlap(*it, width) for it in list(shared.items())[:_MAX_LISTED]] + _rest(list(shared)),
     }
     return [
         Content.assemble(text(("" if at else name).ljust(_LABEL_COLUMNS), "dim"), line)

@@ -123,8 +123,7 @@ class OverviewScreen(Screen[None], inherit_bindings=False):
             self._hints.show(bars.hints(self._app.keymap, summaries, chosen, has_front=self._has_front))
         self._heading.show(bars.heading(summaries))
         is_peeked = chosen and chosen.is_running and chosen.identity == self._peeked[0]
-        files = self._counter.files.get(chosen.name, []) if chosen else []
-        self._details.show(chosen, files, self._peeked[1] if is_peeked else "")
+        self._details.show(chosen, summaries, self._counter.files, self._peeked[1] if is_peeked else "")
         if self._list.drawn:  # git would delay the first rows
             self._counter.count(self._list.listed)
         self._arrange()
