@@ -43,7 +43,7 @@ class HostTraffic:
     sent: int = 0
     received: int = 0
     is_indirect: bool = False  # a provider was asked to contact it
-    is_host: bool = True  # else a provider's tool, which no rule or grant can name
+    is_host: bool = True  # else a provider's tool or a service, which no rule or grant can name
     connections: deque[ConnectionTraffic] = field(default_factory=lambda: deque(maxlen=_MAX_CONNECTIONS))
 
 
@@ -92,8 +92,7 @@ class Traffic:
                     ToolCall(self._count, _field(entry, "time"), _field(entry, "name"), summary)
                 )
 
-    def _host(self, entry: Entry) -> HostTraffic:
-        name = _field(entry, "host")
+    def _host(self, name: str) -> HostTraffic:
         if name not in self.hosts:
             self.hosts[name] = HostTraffic(name, self._count)
             if len(self.hosts) > MAX_HOSTS:
@@ -103,7 +102,10 @@ class Traffic:
         return self.hosts[name]
 
     def _connection(self, entry: Entry) -> ConnectionTraffic:
-        host, known = self._host(entry), self._open.get(entry.get("id"))
+        service = _field(entry, "service")  # its address is often localhost, which says nothing
+        host = self._host(f"service {service}" if service else _field(entry, "host"))
+        host.is_host &= not service
+        known = self._open.get(entry.get("id"))
         if known and known.host is host:
             return known
         connection = ConnectionTraffic(self._count, host, _field(entry, "port"), _field(entry, "time"))
@@ -144,9 +146,11 @@ class Traffic:
         connection.why, connection.host.why = why, f"{connection.request}, {why}"
 
     def _add_bytes(self, entry: Entry) -> None:
-        host, sent, received = self._host(entry), entry.get("sent") or 0, entry.get("received") or 0
+        connection = self._open.get(entry.get("id"))
+        host = self._host(connection.host.name if connection else _field(entry, "host"))
+        sent, received = entry.get("sent") or 0, entry.get("received") or 0
         host.sent, host.received = host.sent + sent, host.received + received
-        if connection := self._open.get(entry.get("id")):
+        if connection:
             connection.size += sent + received
             connection.cut |= bool(entry.get("cut"))
             if entry.get("closed"):

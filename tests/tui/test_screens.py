@@ -125,6 +125,15 @@ def test_a_flood_of_hosts_takes_bounded_memory():
     assert len(summed.hosts) == traffic.MAX_HOSTS and sizes[2] < 1.2 * sizes[1] < 15e6
 
 
+def test_a_service_has_a_row_of_its_own_beside_a_port_of_the_host():
+    summed = traffic.Traffic()
+    for id, fields in enumerate([{"service": "db"}, {}]):
+        summed.take({"event": "connection", "id": id, "host": "localhost", "verdict": "allow"} | fields)
+        summed.take({"event": "traffic", "id": id, "host": "localhost", "sent": 10 + id, "closed": True})
+    rows = [(host.name, host.sent, host.is_host) for host in summed.hosts.values()]
+    assert rows == [("service db", 10, False), ("localhost", 11, True)]
+
+
 def test_routine_refusals_and_failures_are_told_from_denials():
     summed = traffic.Traffic()
     for id, (host, fields) in enumerate(
