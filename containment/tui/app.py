@@ -147,7 +147,8 @@ class SessionsApp(FrontApp):
         self.return_to_agent()
         self.clear_notifications()
         view = self.views.get(name)
-        screen = ReviewScreen(Session(name), view.agent.paste_text if view else None)
+        leaving = "back to all sessions" if self.screen is self._overview else "back to the agent"
+        screen = ReviewScreen(Session(name), view.agent.paste_text if view else None, leaving=leaving)
 
         def reviewed(report: "ActionReport | None") -> None:
             for words in filter(None, (report.summary, *report.notices) if report and not view else ()):

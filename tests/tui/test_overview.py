@@ -66,7 +66,7 @@ def test_a_session_is_started_stopped_reviewed_and_resumed_from_the_overview(per
         terminal.wait_for("Kept 1", "r resume")
         terminal.wait_for_absence("Stopping")
         terminal.type("d")
-        terminal.wait_for(f"Review {name}", "made.txt", "1 file")
+        terminal.wait_for(f"Review {name}", "made.txt", "1 file", "back to all sessions")
         terminal.type("q")
         terminal.wait_for("r resume")
         terminal.type("r")

@@ -42,12 +42,12 @@ def _accepted(work: ReviewedWork) -> str:
     return f"{whole:,} of {files} accepted" + f", {partly:,} in part" * bool(partly)
 
 
-def hints(browser: Browser, keys: Keymap, of_features: list[BarItem], *, has_agent: bool) -> list[BarItem]:
+def hints(browser: Browser, keys: Keymap, of_features: list[BarItem], leaving: str) -> list[BarItem]:
     def item(name: str, words: str, rank: int, right: bool = False) -> BarItem:
         action = f"review-{name}"
         return BarItem(hint(keys.key(action), words, action), rank, right=right)
 
-    leave = item("keep", "back to the agent" if has_agent else "keep for later", 0, True)
+    leave = item("keep", leaving, 0, True)
     if not browser.work:  # the other keys are dropped until there is something to see
         return [leave]
     items = []

@@ -72,10 +72,11 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         session: Session,
         send_to_agent: Callable[[str], None] | None = None,
         load: Callable[[], ReviewedWork] | None = None,
+        leaving: str = "keep for later",
     ) -> None:
-        """`load` returns the first work to show, if the caller has already begun to read it."""
+        """`load` returns the first work, if the caller has begun to read it. `leaving` labels the way out."""
         super().__init__()
-        self._load = load
+        self._load, self._leaving = load, leaving
         self.session, self._send_to_agent = session, send_to_agent
         self.dialog = Dialog(lambda: None, self._act)
         self.dialog.subject = session.name
@@ -191,7 +192,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         states = [item for it in self._features for item in it.heading(work)] if work else []
         hints = [item for it in self._features for item in it.hints(work)] if work else []
         self._heading.show(bars.heading(name, work, keys, self._doing, states, is_behind=self._is_behind))
-        self._hints.show(bars.hints(self.browser, keys, hints, has_agent=bool(self._send_to_agent)))
+        self._hints.show(bars.hints(self.browser, keys, hints, self._leaving))
 
     # Input
 
@@ -380,9 +381,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         self._typed.clear()
         body = [text(ending.summary, "bold")]
         body += [line for notice in ending.notices for line in text_lines(f"\n{notice}")]
-        done = Question(
-            "Done", body, dismiss="back to the agent", dismissed=lambda: self._leave(ending), width=80
-        )
+        done = Question("Done", body, dismiss=self._leaving, dismissed=lambda: self._leave(ending), width=80)
         return self.dialog.ask(done)
 
     def _leave(self, ending: ActionReport) -> None:
