@@ -20,6 +20,7 @@ from tests.support.terminal import Terminal
 LAYERS = "cli tui checks session forge workspace gateway sandbox terminal host policy inside".split()  # noqa: SIM905
 
 
+@pytest.mark.slow
 def test_the_wheel_does_the_main_job_from_outside_the_checkout(person, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=PROJECT, check=True
@@ -88,6 +89,7 @@ def test_every_command_has_help(command):
     assert parser_for(command).format_help().startswith(f"usage: containment {command or ''}")
 
 
+@pytest.mark.slow
 def test_version_and_completion_in_bash(person):
     assert person.containment("--version").stdout == f"containment {__version__}\n"
     person.sh("touch file", "--name", "feature")

@@ -31,6 +31,7 @@ def wait_for_supervisors(person):
         person.call("flock", lock, "true")
 
 
+@pytest.mark.slow
 def test_an_upgrade_reaches_only_later_sessions_and_unused_copies_go(person):
     installed = Installation(person)
 
@@ -113,6 +114,7 @@ def test_no_session_starts_if_the_front_end_cannot_pin(person):
     assert "space" in said.stderr and not (person.state / "sessions").exists()
 
 
+@pytest.mark.slow
 def test_first_starts_at_the_same_time_all_work(person):
     runs = [person.start("run", "--", "sh", "-c", "containment request --help") for _ in range(4)]
     assert [run.wait() for run in runs] == [0] * 4

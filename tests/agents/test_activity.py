@@ -40,7 +40,7 @@ def alerts(person):
     return [entry["kind"] for entry in person.log("s", "alert")]
 
 
-@pytest.mark.slow_variants("claude")
+@pytest.mark.slow
 def test_a_turn_from_a_text_sent_while_it_loads(person, model, agent):
     model.script(Shell("touch made && sleep 3"), QUOTE)
     person.detach("s", *model.flags, agent, *ASKING[agent])

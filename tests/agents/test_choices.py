@@ -235,6 +235,7 @@ def test_codex_on_bedrock(person, model, home, provider, host, stored):
     assert turn(person, model, "codex", "exec", "hi", hosts=[host]) == {(host, KEY)}
 
 
+@pytest.mark.slow
 def test_the_key_that_gemini_stored_itself(person, model, home):
     bundle = (AGENTS / "gemini").resolve().parent
     core = next(file for file in bundle.glob("chunk-*.js") if "function saveApiKey" in file.read_text())
@@ -244,6 +245,7 @@ def test_the_key_that_gemini_stored_itself(person, model, home):
     assert turn(person, model, "gemini", "-p", "hi") == {("generativelanguage.googleapis.com", KEY)}
 
 
+@pytest.mark.slow
 def test_gemini_on_vertex_with_a_key(person, model):
     person.environment |= {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_API_KEY": KEY}
     host = "aiplatform.googleapis.com"

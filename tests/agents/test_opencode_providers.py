@@ -175,6 +175,7 @@ def test_a_second_account_takes_its_packages_host_unless_it_has_another(surveyed
     assert hosts_of(surveyed("opencode", env=env)) == {"a.test", "b.test"}
 
 
+@pytest.mark.slow
 @pytest.mark.both_users
 def test_a_model_known_only_to_the_fetched_catalogue(person, model, home):
     planted = "ghp_" + "a1B2c3D4e5F6" * 3
@@ -228,6 +229,7 @@ def test_the_built_in_catalogue_is_found_behind_a_wrapper(as_person, home, monke
     assert built_in_catalogue()["cerebras"].variables == ["CEREBRAS_API_KEY"]
 
 
+@pytest.mark.slow
 def test_an_enterprise_copilot_login_goes_to_its_own_host_alone(person, model, home, surveyed):
     home({LOGINS: {"github-copilot": OAUTH | {"enterpriseUrl": "corp.ghe.com"}}})
     run(person, model, "copilot-api.corp.ghe.com", "models")
@@ -315,6 +317,7 @@ def test_an_organizations_login_stops_unless_the_person_chose_a_model(surveyed, 
     assert not stop_of(surveyed("opencode", "-m", "anthropic/m"))
 
 
+@pytest.mark.slow
 def test_with_no_key_its_free_model_answers(person, model):
     result = run(person, model, "opencode.ai", "run", "hi")
     assert "Fine." in result.stdout and "free models at opencode.ai" in result.stderr

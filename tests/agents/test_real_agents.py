@@ -54,6 +54,7 @@ def turn(person, model, agent, name="s"):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", HEADLESS)
 def test_a_turn_with_a_key_and_then_resume(person, model, home, agent):
     person.environment[KEYS[agent]] = f"{MARK}-key"
@@ -70,6 +71,7 @@ def test_a_turn_with_a_key_and_then_resume(person, model, home, agent):
     assert not asked_for(person.log("s"))
 
 
+@pytest.mark.slow
 def test_the_agents_own_habit_resumes_the_last_session(person, model):
     person.environment["ANTHROPIC_API_KEY"] = f"{MARK}-key"
     turn(person, model, "claude")
@@ -158,6 +160,7 @@ def test_a_turn_at_hardened_asks_the_provider_to_contact_nobody(person, model, a
     assert not person.log("s", "indirect") and "Refused" not in result.stderr
 
 
+@pytest.mark.slow
 def test_codex_offers_its_web_search_only_where_that_is_allowed(person, model):
     def run(name, *flags):
         command = "codex", "exec", "--model", "gpt-5.5", "task"
@@ -207,6 +210,7 @@ def journal(person, name):
     return person.containment("log", name, "--json", status=None).stdout.encode()
 
 
+@pytest.mark.slow
 def test_with_no_key_the_agent_starts_and_its_host_becomes_a_request(person, model):
     provider = '{"options": {"baseURL": "https://models.example.test"}, "models": {"m": {}}}'
     person.commit({"opencode.json": f'{{"provider": {{"a": {provider}}}}}'})

@@ -197,7 +197,7 @@ def test_a_later_reference_neither_empties_the_agents_file_nor_follows_its_link(
     assert person.inside("s", "cat ~/a.sh").stdout == "mine\n"
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "files"),
     [
@@ -365,6 +365,7 @@ def test_the_start_names_a_broken_settings_file_however_much_else_is_left_out(pe
     )
 
 
+@pytest.mark.slow
 def test_a_large_folder_is_mounted_and_follows_every_change(person, home, as_claude):
     skills = person.home / ".claude/skills"
     home({f".claude/skills/s{n}/SKILL.md": "skill" for n in range(40)} | {"dotfiles/l/SKILL.md": "linked"})

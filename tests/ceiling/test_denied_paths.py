@@ -30,6 +30,7 @@ def data(member):
     return member.home / "data"
 
 
+@pytest.mark.slow
 def test_no_mount_or_grant_is_within_above_or_linked_to_it(member, data):
     box = Box(member, "--mount", data / "open")
     assert (
@@ -72,6 +73,7 @@ def test_tools_and_the_agents_set_up_come_in_without_it(member, data):
     assert names_the_policy(member.containment("status", "box", "--left-out").stdout)
 
 
+@pytest.mark.slow
 def test_within_the_project_it_must_be_ignored_and_is_never_carried(member, data):
     member.commit({".gitignore": "local\n.env\n", "tracked/file": SECRET})
     member.write({"local/denied/file": SECRET, "local/open/file": "public", ".env": SECRET})

@@ -27,6 +27,7 @@ def events(copy):
     return [entry["event"] for entry in JournalReader(copy).read()]
 
 
+@pytest.mark.slow
 def test_each_run_and_the_merge_leave_a_copy_beside_another_session(member, folder):
     journal = member.state / "sessions/box/journal.jsonl"
     Box(member, name="other")

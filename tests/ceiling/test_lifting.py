@@ -3,6 +3,8 @@
 import json
 import shlex
 
+import pytest
+
 from tests.ceiling.member import CONTACT, FILE, names_the_policy
 from tests.support.box import FETCH, Box
 from tests.support.servers import Authority, HttpServer, Reply
@@ -19,6 +21,7 @@ def use_a_model(member):
     member.write({"profiles/sh.toml": 'version = 1\nproviders = ["anthropic"]\n'}, member.config)
 
 
+@pytest.mark.slow
 def test_the_lowest_level_holds_for_a_start_a_resume_a_fork_and_a_check(member):
     script = f"touch made && echo wrote; {FETCH} http://a.test/; true"
     with HttpServer() as server:
@@ -46,6 +49,7 @@ def test_the_lowest_level_holds_for_a_start_a_resume_a_fork_and_a_check(member):
     member.refused("demo")
 
 
+@pytest.mark.slow
 def test_only_the_permitted_backends_start(member):
     member.set_policy('backends = ["landlock"]')
     member.sh("true", "--name", "box")
@@ -60,6 +64,7 @@ def test_only_the_permitted_backends_start(member):
     member.refused("run", "true")
 
 
+@pytest.mark.slow
 def test_nothing_reaches_a_host_outside_the_ceiling(member):
     member.environment["TOKEN"] = "made-up"
     member.write(
@@ -99,6 +104,7 @@ def test_nothing_reaches_a_host_outside_the_ceiling(member):
     member.refused("image", "build")
 
 
+@pytest.mark.slow
 def test_a_profile_a_remote_and_a_provider_reach_no_further(member):
     use_a_model(member)
     member.git("remote", "add", "origin", "https://forge.test/app.git")
@@ -131,6 +137,7 @@ def test_a_profile_a_remote_and_a_provider_reach_no_further(member):
         assert len(model.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_local_models_port_is_a_grant_unless_the_ceiling_lists_it(member):
     use_a_model(member)
     with HttpServer() as model:
@@ -164,6 +171,7 @@ def test_always_allow_is_no_way_round_a_policy_without_rules(member):
     assert box.grant("net", "a.test") and not (member.config / "managed.toml").exists()
 
 
+@pytest.mark.slow
 def test_the_budget_can_be_raised_up_to_the_teams_and_no_further(member):
     use_a_model(member)
     member.set_policy('limits.budget = "250tokens"')
@@ -206,6 +214,7 @@ def test_a_limit_of_the_teams_that_ends_a_session_is_named(member):
     assert names_the_policy(member.sh("sleep 600", status=124).stderr)
 
 
+@pytest.mark.slow
 def test_explain_status_config_and_doctor_show_it(member):
     member.sh("true", "--name", "before")
     member.set_policy('limits.memory = "1G"\nhatches.longest = "15m"\nnetwork.ceiling = ["a.test"]')
@@ -228,6 +237,7 @@ def test_explain_status_config_and_doctor_show_it(member):
     assert names_the_policy(member.containment("config", "add", "network.allow", "b.test").stderr)
 
 
+@pytest.mark.slow
 def test_verify_works_under_a_policy(member):
     (journals := member.root / "journals").mkdir()
     member.set_policy(f'network.ceiling = []\nhatches.longest = "1m"\njournals = "{journals}"')

@@ -36,6 +36,7 @@ def test_a_package_comes_back_only_as_far_as_the_policy_permits(member):
     assert names_the_policy(said.stdout) and names_the_policy(said.stderr)
 
 
+@pytest.mark.slow
 def test_no_variable_turns_install_scripts_on_and_only_a_permitted_grant_runs_one(member):
     member.commit({".gitignore": "node_modules\n", "package.json": "{}"})
     with HttpServer(releases := Releases()) as server:

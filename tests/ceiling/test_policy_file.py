@@ -108,6 +108,7 @@ def test_a_command_grant_escapes_hosts_and_paths_so_it_has_to_be_listed():
         assert read(f'{text}\nhatches.kinds = ["command"]').permits_kind(Kind.COMMAND)
 
 
+@pytest.mark.slow
 def test_an_unusable_policy_stops_every_start_and_nothing_else(member):
     member.set_policy("")
     member.sh("echo 'data/' > .gitignore; echo work > made", "--name", "kept")

@@ -49,6 +49,7 @@ def start_waiting(person, number):
     return process
 
 
+@pytest.mark.slow
 def test_it_runs_on_the_accepted_changes_merged_onto_the_checkout_as_it_is_now(as_person):
     person = as_person
     person.commit({"list": LINES, "old": "", "sub/file": ""})
@@ -143,6 +144,7 @@ def test_a_folder_that_is_no_repository_can_be_checked(person):
     assert check(person, "ls").stdout.split() == ["README.md", "work"]
 
 
+@pytest.mark.slow
 def test_the_command_is_the_persons_and_never_the_agents(person):
     person.sh("""echo 'check = "echo agent"' > .containment.toml""", "--name", "one")
     assert "no command to check with" in person.containment("check", status=125).stderr
@@ -179,6 +181,7 @@ def test_a_conflict_is_named_and_nothing_runs(as_person):
     assert "stale" in warning()
 
 
+@pytest.mark.slow
 def test_after_a_merge_to_a_branch_that_branch_is_the_target(as_person):
     person = as_person
     person.sh("echo 1 > first", "--name", "one")
@@ -204,6 +207,7 @@ def test_after_a_merge_to_a_branch_that_branch_is_the_target(as_person):
     assert check(person, "cat both first").stdout == "joined\n1\n2\n"
 
 
+@pytest.mark.slow
 def test_a_result_is_stale_once_other_files_would_land(as_person):
     person = as_person
     person.sh("touch a b", "--name", "one")
@@ -239,6 +243,7 @@ def test_a_damaged_result_counts_as_none(as_person, damage):
     assert CheckResult.load(folder) is None
 
 
+@pytest.mark.slow
 def test_two_at_once_beside_the_running_agent_are_hidden_and_the_later_counts(person):
     box = Box(person, name="one")
     box.ok("echo live > work")
@@ -287,6 +292,7 @@ def test_a_command_that_catches_the_interrupt_has_not_passed(person):
         assert not leftovers(person)
 
 
+@pytest.mark.slow
 def test_history_that_the_session_lacks_stays_hidden(person):
     person.commit({"second": ""})
     person.sh("touch work", "--name", "whole")
@@ -306,6 +312,7 @@ def test_a_session_that_is_deleted_meanwhile_stays_deleted(person):
     assert not list((person.state / "sessions").iterdir()) and not leftovers(person)
 
 
+@pytest.mark.slow
 def test_the_sessions_time_limit_ends_it(person):
     person.sh("touch work", "--name", "one")
     person.write({"config.toml": 'limits.timeout = "1s"\n'}, person.config)
@@ -338,6 +345,7 @@ def test_held_output_stays_held(person):
     assert person.containment("release", "one", "--yes").stdout == "result\n"
 
 
+@pytest.mark.slow
 def test_a_link_in_the_work_leads_the_host_nowhere(person):
     outside = person.root / "outside"
     outside.mkdir()

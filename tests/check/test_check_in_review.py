@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.box import odd_number, processes_with
 from tests.support.person import eventually
 from tests.support.terminal import ENTER, ESCAPE, YES, Terminal
@@ -12,6 +14,7 @@ def close_page(screen):
     screen.wait_for_absence("Esc close")
 
 
+@pytest.mark.slow
 def test_it_asks_for_a_command_runs_on_the_selection_and_goes_stale(person):
     person.sh("echo a > bad; echo b > good", "--name", "one")
     (person.state / "sessions/one/check.json").write_text("{damaged")
@@ -46,6 +49,7 @@ def test_it_asks_for_a_command_runs_on_the_selection_and_goes_stale(person):
     assert person.containment("check", "one").stdout == "mine\n"
 
 
+@pytest.mark.slow
 def test_a_running_check_is_shown_outlasts_the_review_and_can_be_stopped(person):
     person.sh("echo a > work", "--name", "one")
     number = odd_number()

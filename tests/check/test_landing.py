@@ -1,5 +1,7 @@
 """The files that a check runs on, compared with those that a real merge leaves."""
 
+import pytest
+
 from containment.session.check import staleness
 from containment.session.check.result import CheckResult
 from containment.session.record import Folder
@@ -62,6 +64,7 @@ def test_odd_changes_on_a_checkout_that_has_moved_on(as_person):
     assert (person.repository / "renamed").read_text().endswith("agent\n")
 
 
+@pytest.mark.slow
 def test_odd_changes_in_a_second_round_on_a_branch(as_person):
     person = as_person
     start_odd_work(person)
@@ -75,6 +78,7 @@ def test_odd_changes_in_a_second_round_on_a_branch(as_person):
     assert on_branch(person, "topic") == checked != first
 
 
+@pytest.mark.slow
 def test_what_others_pushed_is_checked_once_it_is_synced(as_person):
     person = as_person
     with Forge(person, tool=False) as forge:
@@ -93,6 +97,7 @@ def test_what_others_pushed_is_checked_once_it_is_synced(as_person):
         assert "without what others have pushed" in person.containment("merge", "one", "--pr", "--yes").stderr
 
 
+@pytest.mark.slow
 def test_a_fork_is_not_checked_on_the_branch_of_its_original(person):
     person.sh("touch first", "--name", "original")
     person.containment("merge", "original", "--branch", "topic")
@@ -102,6 +107,7 @@ def test_a_fork_is_not_checked_on_the_branch_of_its_original(person):
     assert "on top of the branch other" in check(person, "ls first").stderr
 
 
+@pytest.mark.slow
 def test_submodules_are_checked_and_an_edit_in_one_makes_the_result_stale(as_person, monkeypatch):
     person, library = as_person, as_person.root / "library"
     person.git("clone", "-q", ".", library)

@@ -81,6 +81,7 @@ def test_it_goes_on_after_a_no_and_cleans_up_when_the_terminal_closes(person, un
         assert terminal.is_restored
 
 
+@pytest.mark.slow
 @pytest.mark.both_users
 def test_without_a_terminal_it_plays_both_parts(person, untouched):
     result = person.containment("demo")

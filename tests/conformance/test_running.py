@@ -20,7 +20,7 @@ def test_streams_and_status_pass_through(person):
     assert result.stdout == data and result.stderr.endswith(b"apart\n")
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 def test_a_signal_reaches_the_command_and_a_timeout_ends_it(person):
     script = "trap 'echo caught; exit 3' INT; echo ready; while :; do sleep 0.1; done"
     process = person.start("run", *person.flags, "--", "sh", "-c", script)
@@ -122,7 +122,7 @@ def test_opencode_finishes_a_turn(person, tmp_path):
     assert "note.txt" in patch and "sk-ant-made-up" not in patch
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 def test_a_detached_session_is_driven_from_outside_alone_and_ends_with_its_terminal_host(person):
     marker = odd_number()
     person.detach("box", *person.flags, "sh")

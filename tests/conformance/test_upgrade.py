@@ -59,7 +59,7 @@ def test_all_goes_on_after_the_installation_is_deleted(person, tmp_path):
     use_every_part(person, tmp_path, start)
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 def test_a_running_supervisor_loads_no_more_code(person, tmp_path):
     log = person.root / "imports"
 

@@ -63,6 +63,7 @@ def test_a_damaged_cache_is_made_again(inside, tmp_path, damage):
     assert marshal.loads(packing.packed_modules()).keys() == names
 
 
+@pytest.mark.slow
 def test_a_module_that_cannot_be_imported_fails_where_it_is_run(inside):
     (inside / "mux.py").write_text("raise ImportError('no such library')")
     with pytest.raises(subprocess.CalledProcessError) as caught:

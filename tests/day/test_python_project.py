@@ -56,6 +56,7 @@ def review(terminal, name):
     terminal.wait_for(f"Review {name}", "m merge")
 
 
+@pytest.mark.slow
 @pytest.mark.long
 @pytest.mark.timeout(600)
 def test_three_sessions_outlive_the_terminal_and_an_upgrade_and_all_land(person):

@@ -35,7 +35,7 @@ def detach(terminal):
     assert "containment attach box" in terminal.screen
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("leave", [hang_up, kill, detach])
 def test_a_session_outlives_the_terminal_that_started_it_and_the_next(person, leave):
     for round, words in enumerate((["--name", "box", "sh"], ["attach", "box"])):
@@ -53,6 +53,7 @@ def test_a_session_outlives_the_terminal_that_started_it_and_the_next(person, le
     assert len(person.log("box", "start")) == 1
 
 
+@pytest.mark.slow
 def test_screen_scrollback_and_modes_come_back(person, probe):
     lines = "".join(f"\x1b[3{number % 7 + 1}mline {number} 世界\x1b[m\r\n" for number in range(500))
     with Terminal(person, "attach", "probe", size=SIZE) as terminal:
@@ -71,6 +72,7 @@ def test_screen_scrollback_and_modes_come_back(person, probe):
         terminal.wait_for("ready", "line 0 ")
 
 
+@pytest.mark.slow
 def test_two_terminals_share_a_session_and_a_suspended_one_holds_nothing_up(person):
     person.detach("box", "sh")
     with (
@@ -95,6 +97,7 @@ def test_two_terminals_share_a_session_and_a_suspended_one_holds_nothing_up(pers
         assert (large.wait_for_exit(), small.wait_for_exit()) == (3, 3)
 
 
+@pytest.mark.slow
 def test_a_request_from_while_nobody_looked_is_there_to_answer(person):
     with HttpServer() as web:
         person.detach("box", "--resolve", web.pin("docs.test"), "sh")

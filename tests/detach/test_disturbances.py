@@ -61,6 +61,7 @@ def test_a_suspended_tui_is_out_of_view_and_sigterm_still_stops_its_session(pers
     eventually(lambda: person.states()["probe"] != "running")
 
 
+@pytest.mark.slow
 def test_an_attached_tui_outlasts_its_installation(person):
     installed = Installation(person)
     person.detach("box", "sh", "-c", "read _; echo 'made = 1' > made.py")
@@ -80,6 +81,7 @@ def test_a_later_run_without_a_terminal_has_no_socket_for_one(person, probe):
     assert not (probe.folder / "terminal.sock").exists()
 
 
+@pytest.mark.slow
 def test_wait_ends_for_a_frozen_session_and_for_a_suspended_host(as_person):
     as_person.detach("box", "sh", "-c", "stty raw; yes")
     session = Session("box")

@@ -211,6 +211,7 @@ def test_the_host_holds_no_key(person, start_probe):
     assert not holds(probe.host, b"made-up-key-of-the-person")
 
 
+@pytest.mark.slow
 def test_a_suspended_host_is_named_and_types_nothing_later(person, probe):
     host = probe.host
     os.kill(host, signal.SIGSTOP)
@@ -223,6 +224,7 @@ def test_a_suspended_host_is_named_and_types_nothing_later(person, probe):
     eventually(lambda: probe.heard == b"heard\r")
 
 
+@pytest.mark.slow
 def test_a_send_whose_caller_has_gone_types_nothing_later(person, probe):
     with contextlib.closing(control.connect(probe.folder / "terminal.sock")) as first:
         first.stream.sendall(messages.TO_HOST.encode(messages.SubmitText(b"first")))

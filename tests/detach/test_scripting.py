@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 
+import pytest
+
 from containment.terminal.tokenizer import MAX_PASTE_BYTES
 from tests.support.box import FETCH, Box
 from tests.support.person import CONTAINMENT, eventually
@@ -14,6 +16,7 @@ def shows(person, name, text):
     return eventually(lambda: text in (screen := person.peek(name)) and screen)
 
 
+@pytest.mark.slow
 def test_two_sessions_are_driven_stopped_and_resumed_twice(person):
     names = [person.containment("--detach", "sh").stdout.removesuffix("\n") for _ in range(2)]
     assert person.states() == dict.fromkeys(names, "running")
@@ -30,6 +33,7 @@ def test_two_sessions_are_driven_stopped_and_resumed_twice(person):
     assert "containment attach" in person.containment("resume", names[0], status=125).stderr
 
 
+@pytest.mark.slow
 def test_send_pastes_text_and_nothing_else(person, probe):
     person.containment("send", "probe", "plain é")
     probe.say("\x1b[?2004hbracketed")
@@ -58,6 +62,7 @@ def test_peek_prints_only_text(person, probe):
     assert not {"\x1b", "\u202e"} & set(screen)
 
 
+@pytest.mark.slow
 def test_a_request_that_nobody_sees_waits_and_send_cannot_answer_it(person):
     with HttpServer() as web:
         person.detach("box", "--resolve", web.pin("docs.test"), "sh")

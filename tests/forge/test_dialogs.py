@@ -49,6 +49,7 @@ def test_the_review_opens_a_request_and_brings_back_the_feedback_that_is_chosen(
         assert b"Send me" not in screen.output.rpartition(b"Here is feedback")[2]
 
 
+@pytest.mark.slow
 def test_git_may_ask_for_a_login_under_the_review_and_a_failed_push_can_be_repeated(person, forge):
     person.git("config", "--global", "--remove-section", "credential.https://github.test")
     person.sh("echo 1 > a", "--name", "one")
@@ -87,6 +88,7 @@ def test_the_command_shows_the_text_and_opens_the_persons_editor(person, forge):
         assert b"title=Bring+a" in screen.output
 
 
+@pytest.mark.slow
 def test_the_review_offers_a_sync_when_another_persons_push_conflicts(person, forge):
     person.sh("echo 1 > a", "--name", "one")
     person.containment("merge", "--pr")

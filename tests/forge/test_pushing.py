@@ -35,6 +35,7 @@ def pushed(person, forge):
     return forge
 
 
+@pytest.mark.slow
 def test_only_that_branch_is_pushed_and_nothing_of_the_checkout_changes_or_runs(person, forge):
     marker = person.root / "ran"
     for hook in ("pre-push", "reference-transaction"):
@@ -64,6 +65,7 @@ def test_only_that_branch_is_pushed_and_nothing_of_the_checkout_changes_or_runs(
     assert before == (files_in(person.repository), person.git("status", "--porcelain=2", "--branch"))
 
 
+@pytest.mark.slow
 def test_a_failed_push_loses_nothing_and_is_joined_with_what_came_meanwhile(person, pushed):
     person.inside("one", "sed -i 's/^line 10$/line ten/' list.txt")
     script(
@@ -85,6 +87,7 @@ def test_a_failed_push_loses_nothing_and_is_joined_with_what_came_meanwhile(pers
     assert pushed.git("log", "-1", "--format=%s", f"{BRANCH}^") == "Second"
 
 
+@pytest.mark.slow
 def test_a_conflict_with_another_persons_push_is_resolved_as_the_error_says(person, pushed):
     theirs = pushed.push(BRANCH, {"list.txt": LINES.replace("line 2\n", "theirs\n")})
     person.inside("one", "sed -i 's/^line two$/ours/' list.txt")
@@ -103,6 +106,7 @@ def test_a_conflict_with_another_persons_push_is_resolved_as_the_error_says(pers
     pushed.git("merge-base", "--is-ancestor", theirs, BRANCH)
 
 
+@pytest.mark.slow
 def test_a_sync_gives_the_agent_a_conflict_and_the_next_round_holds_only_its_answer(person, pushed):
     theirs = pushed.push(BRANCH, {"list.txt": LINES.replace("line 2\n", "theirs\n"), ".env": "KEY=1\n"})
     person.inside("one", "sed -i 's/^line two$/ours/' list.txt; echo 1 > a")
@@ -122,6 +126,7 @@ def test_a_sync_gives_the_agent_a_conflict_and_the_next_round_holds_only_its_ans
     publish(person)
 
 
+@pytest.mark.slow
 def test_a_sync_brings_earlier_pushes_too_and_a_rollback_does_not_undo_them_unasked(person, pushed):
     pushed.push(BRANCH, {"early": "1\n"})
     person.inside("one", "echo 1 > a")
@@ -140,6 +145,7 @@ def test_a_sync_brings_earlier_pushes_too_and_a_rollback_does_not_undo_them_unas
     assert "early: changes or undoes" in said and "late: changes or undoes" in said
 
 
+@pytest.mark.slow
 def test_a_sync_leaves_out_the_targets_commits_and_is_finished_after_a_kill(person, pushed):
     main = pushed.push("main", {"upstream": ""})
     theirs = pushed.push(BRANCH, {"list.txt": pushed.read(BRANCH, "list.txt") + "\ntheirs\n"}, onto=main)
@@ -151,6 +157,7 @@ def test_a_sync_leaves_out_the_targets_commits_and_is_finished_after_a_kill(pers
     assert pushed.git("diff", "--name-only", theirs, BRANCH) == "a"
 
 
+@pytest.mark.slow
 def test_a_rebase_on_the_forge_is_followed_but_dropped_work_is_not_put_back_unasked(person, pushed):
     rebased = pushed.push(BRANCH, {"list.txt": LINES.replace("line 2\n", "line two\n"), "b": ""}, onto="main")
     person.inside("one", "echo 1 > a")
@@ -165,7 +172,7 @@ def test_a_rebase_on_the_forge_is_followed_but_dropped_work_is_not_put_back_unas
     assert pushed.git("rev-parse", f"{BRANCH}~") == dropped and pushed.read(BRANCH, "a") == "1"
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("has_failed", [False, True])
 def test_a_commit_that_was_taken_off_the_remote_is_not_put_back(person, pushed, has_failed):
     text = pushed.read(BRANCH, "list.txt") + "\n"
@@ -180,6 +187,7 @@ def test_a_commit_that_was_taken_off_the_remote_is_not_put_back(person, pushed, 
     assert "was force-pushed" in refused(person, "--yes") and pushed.tip(BRANCH) == kept
 
 
+@pytest.mark.slow
 def test_what_an_unpushed_round_held_is_not_published_unseen(person, forge):
     person.sh("echo private > a; echo 1 > b", "--name", "one")
     person.containment("merge", "one", "--branch", BRANCH)
@@ -191,6 +199,7 @@ def test_what_an_unpushed_round_held_is_not_published_unseen(person, forge):
     assert forge.git("log", "--format=", "--name-only", f"main..{BRANCH}") == "b"
 
 
+@pytest.mark.slow
 def test_work_that_reviewers_changed_before_a_squash_is_not_proposed_again_unasked(person, pushed):
     pushed.push("main", {"list.txt": LINES.replace("line 2\n", "theirs\n")}, "Squashed")
     person.git("pull", "-q", "--ff-only")
@@ -202,6 +211,7 @@ def test_work_that_reviewers_changed_before_a_squash_is_not_proposed_again_unask
     assert pushed.git("diff", "--numstat", "main", "next").split() == ["1", "0", "a", "1", "0", "list.txt"]
 
 
+@pytest.mark.slow
 def test_what_somebody_has_just_pushed_is_not_forced_over(person, pushed):
     theirs = pushed.push(BRANCH, {"b": ""})
     pushed.git("branch", "-f", BRANCH, f"{theirs}~")
@@ -212,6 +222,7 @@ def test_what_somebody_has_just_pushed_is_not_forced_over(person, pushed):
     assert pushed.git("rev-parse", f"{BRANCH}^2") == theirs
 
 
+@pytest.mark.slow
 def test_a_fetch_that_was_cut_off_is_repeated(person, pushed):
     theirs = pushed.push(BRANCH, {"b": "theirs\n"})
     commit = pushed.git("cat-file", "commit", theirs) + "\n"
@@ -220,6 +231,7 @@ def test_a_fetch_that_was_cut_off_is_repeated(person, pushed):
     assert person.git("show", f"{BRANCH}:b") == "theirs"
 
 
+@pytest.mark.slow
 def test_a_session_is_kept_until_the_checkout_has_its_pull_request(person, pushed):
     person.age("one", 8)
     person.containment("prune")
@@ -231,6 +243,7 @@ def test_a_session_is_kept_until_the_checkout_has_its_pull_request(person, pushe
     assert person.states() == {}
 
 
+@pytest.mark.slow
 def test_a_branch_that_was_rewritten_or_deleted_on_either_side(person, pushed):
     tip = pushed.tip(BRANCH)
     person.git("branch", "-f", BRANCH, person.git("commit-tree", "-p", "main", "-m", "Reworded", f"{tip}:"))
@@ -245,6 +258,7 @@ def test_a_branch_that_was_rewritten_or_deleted_on_either_side(person, pushed):
     assert "was deleted" in refused(person) and not pushed.tip(BRANCH)
 
 
+@pytest.mark.slow
 def test_it_never_goes_to_somebody_elses_branch_or_another_repository(person, pushed):
     pushed.git("branch", "develop", "main")
     person.git("branch", "mine")
@@ -257,6 +271,7 @@ def test_it_never_goes_to_somebody_elses_branch_or_another_repository(person, pu
     assert pushed.tip("develop") == pushed.tip("main") and not pushed.tip(BRANCH, "other/project")
 
 
+@pytest.mark.slow
 def test_the_persons_unpushed_commits_and_a_risky_text_need_a_yes(person, forge):
     person.git("switch", "-qc", "topic")
     person.commit({"private": "x"}, "Not for the public")
@@ -279,6 +294,7 @@ def test_a_commit_that_the_person_amended_away_is_not_published_unseen(person, f
     assert "Oops" in refused(person)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kill", [{"after": "kill -9 $PPID"}, {"on": "no-verify", "after": "kill -9 $PPID"}])
 def test_after_a_kill_the_same_command_finishes(person, forge, kill):
     person.sh("echo 1 > a", "--name", "one")
@@ -288,6 +304,7 @@ def test_after_a_kill_the_same_command_finishes(person, forge, kill):
     assert forge.git("log", "--format=%s", "main..try") == "Add a"
 
 
+@pytest.mark.slow
 def test_a_missing_remote_or_login_is_named_and_a_token_in_the_url_is_not(person, open_forge):
     person.sh("echo 1 > a", "--name", "one")
     assert "has no remote" in refused(person)

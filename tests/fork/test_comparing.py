@@ -18,6 +18,7 @@ def two(person):
     person.inside("two", "echo 'by a loop' > way.py; echo y > second.txt")
 
 
+@pytest.mark.slow
 def test_the_difference_between_two_sessions_is_shown_and_changes_nothing(person, two, terminal):  # noqa: F811
     screen = terminal("review", "two", size=(80, 24))
     screen.wait_for("checkpoint c", "@@")
@@ -36,6 +37,7 @@ def test_the_difference_between_two_sessions_is_shown_and_changes_nothing(person
     assert person.states() == {"one": "kept", "two": "kept"}
 
 
+@pytest.mark.slow
 def test_what_the_person_changed_between_two_starts_is_set_apart(person, two, terminal):  # noqa: F811
     person.commit({"theirs.txt": "the person's own\n"})
     box = Box(person, "--title", "A third way", name="three")
@@ -69,6 +71,7 @@ def test_with_no_other_session_it_says_how_to_make_one(person, terminal):  # noq
     screen.wait_for("no other session", "fork one")
 
 
+@pytest.mark.slow
 def test_merge_on_a_terminal_says_what_the_other_holds_and_asks(person, terminal):  # noqa: F811
     person.sh("touch work", "--name", "one")
     person.containment("fork", "one", "--name", "two")

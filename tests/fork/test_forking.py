@@ -48,6 +48,7 @@ def writable_inodes(root):
     return {it.st_ino for it in found if it.st_mode & 0o222}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["kept", "running"])
 def test_a_fork_has_the_same_files_and_outlives_its_original(person, state):
     box = Box(person, name="one")
@@ -72,6 +73,7 @@ def test_a_fork_has_the_same_files_and_outlives_its_original(person, state):
     assert (person.repository / "c").read_text() == "loose\n"
 
 
+@pytest.mark.slow
 def test_odd_files_arrive_as_they_are_and_no_link_is_followed(person):
     person.write({"secret": "the host's"}, person.home)
     make = f"""
@@ -95,6 +97,7 @@ def test_odd_files_arrive_as_they_are_and_no_link_is_followed(person):
     assert (home / "sparse").stat().st_blocks < 1000
 
 
+@pytest.mark.slow
 def test_what_was_done_to_a_dependency_folder_comes_along(person):
     names = ("kept/index.js", "gone/index.js", "replaced/old.js", "patched/index.js")
     person.write({"package.json": "{}"} | {f"node_modules/{name}": "theirs\n" for name in names})
@@ -137,6 +140,7 @@ def test_the_persons_ignored_agent_files_stay_out_of_the_diff_however_late_they_
     assert changed(as_person, making.fork(Session("one")).name) == [".gitignore"]
 
 
+@pytest.mark.slow
 def test_grants_journal_and_the_sessions_own_records_stay_behind(person):
     box = Box(person, "--grant", "net=example.test", "--title", "A task", name="one")
     assert person.json("grants", "one")
@@ -156,6 +160,7 @@ def test_grants_journal_and_the_sessions_own_records_stay_behind(person):
     process.wait()
 
 
+@pytest.mark.slow
 def test_what_was_merged_is_not_proposed_again(person):
     person.sh("echo 1 > a; git add a; git commit -qm 'Add a'; echo talk > ~/conversation", "--name", "one")
     person.containment("merge", "one")
@@ -170,6 +175,7 @@ def test_what_was_merged_is_not_proposed_again(person):
     assert person.git("log", "--format=%s").count("Add a") == 1
 
 
+@pytest.mark.slow
 def test_a_fork_from_a_checkpoint_has_its_files_and_commits(person):
     person.sh("echo 1 > a; git add a; git commit -qm first", "--name", "one")
     early = person.json("checkpoints", "one")[-1]["id"]
@@ -191,6 +197,7 @@ def test_a_fork_from_a_checkpoint_has_its_files_and_commits(person):
     assert "You merged later work on a, b. Merging the fork would undo that." in said
 
 
+@pytest.mark.slow
 def test_the_work_in_another_worktree_of_a_running_agent_joins_the_forks_diff(person):
     box = Box(person, name="one")
     box.ok("git worktree add -q ~/side; echo x > ~/side/made; git pack-refs --all")
@@ -223,6 +230,7 @@ def test_bad_input_is_refused_and_leaves_nothing(person):
     assert os.listdir(person.state / "sessions") == ["one"] and changed(person, "one") == ["work"]
 
 
+@pytest.mark.slow
 def test_a_killed_fork_leaves_no_session_and_can_be_repeated(person):
     person.sh("touch work", "--name", "one")
     killing = person.git_that(before="kill -9 $PPID", on="read-tree\\ --reset")
@@ -240,6 +248,7 @@ def test_a_worktree_that_was_deleted_on_the_host_is_not_taken_for_the_agents_doi
     assert changed(person, "one-2") == ["work"]
 
 
+@pytest.mark.slow
 def test_a_merge_without_a_terminal_names_the_command_that_discards_the_other(person):
     person.sh("touch work", "--name", "one")
     person.sh("touch other", "--name", "unrelated")
@@ -249,6 +258,7 @@ def test_a_merge_without_a_terminal_names_the_command_that_discards_the_other(pe
     assert person.states()["one"] == "kept"
 
 
+@pytest.mark.slow
 def test_on_landlock_the_originals_paths_become_the_forks(person):
     make = "echo $PWD/x > ~/noted; ln -s ~/noted ~/link; git worktree add -q ~/side; echo $PWD > ~/side/made"
     box = Box(person, "--backend", "landlock", name="one")
@@ -263,6 +273,7 @@ def test_on_landlock_the_originals_paths_become_the_forks(person):
     ]
 
 
+@pytest.mark.slow
 def test_many_files_arrive_and_are_not_read_again_though_a_change_still_shows(person):
     person.commit({f"part{number % 40}/{number}": f"{number:04}" for number in range(2500)})
     box = Box(person, name="one")

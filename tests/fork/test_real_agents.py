@@ -8,6 +8,7 @@ from tests.agents.test_real_agents import HEADLESS, KEYS, turn
 from tests.support.person import eventually
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "agent", [pytest.param(it, marks=[pytest.mark.slow] * (it != "claude")) for it in HEADLESS]
 )

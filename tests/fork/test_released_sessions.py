@@ -1,5 +1,7 @@
 """Sessions that release 0.1.0 stored, or still runs, can be forked."""
 
+import pytest
+
 from tests.support.box import Box
 from tests.test_released import release  # noqa: F401
 
@@ -7,6 +9,7 @@ WORK = "echo said > ~/said; echo 1 > a; git add a; git commit -qm First; echo u 
 LOOK = "cat ~/said a u; git log -1 --format=%s; git branch --show-current"
 
 
+@pytest.mark.slow
 def test_one_that_it_runs_and_then_keeps_and_merges(person, release):  # noqa: F811
     ours, person.environment = person.environment, person.environment | release
     box, person.environment = Box(person, name="old"), ours

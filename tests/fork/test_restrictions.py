@@ -3,6 +3,8 @@
 import os
 import stat
 
+import pytest
+
 from containment.session.handle import Session
 from containment.session.overlays import copy_deletions
 from containment.workspace.store import Store
@@ -10,6 +12,7 @@ from tests.session.test_spend import REFUSED, call, provider  # noqa: F401
 from tests.support.box import Box
 
 
+@pytest.mark.slow
 def test_a_budget_that_a_grant_raised_is_not_inherited(person, provider):  # noqa: F811
     box = Box(person, "--budget", "0.1usd", name="one")
     assert REFUSED in box.ok(f"touch work; {call()}; {call()}")
@@ -49,6 +52,7 @@ def test_no_host_command_reaches_into_what_an_earlier_agent_of_the_family_could_
     assert "which the agent can write" in said
 
 
+@pytest.mark.slow
 def test_the_originals_branch_is_not_the_forks_to_go_on_with(person):
     person.sh("touch work", "--name", "one")
     person.containment("merge", "one", "--branch", "first")

@@ -140,6 +140,7 @@ def test_the_key_goes_over_plain_http_only_to_the_persons_own_endpoint(brokered,
     assert web.requests[0].headers["Authorization"] == f"Bearer {KEY}"
 
 
+@pytest.mark.slow
 def test_the_key_goes_only_to_a_server_that_proves_its_name(brokered, authority, tmp_path):
     for tls in (Authority(tmp_path), authority.context("b.test")):
         with HttpServer(tls=tls) as impostor:

@@ -171,6 +171,7 @@ def test_a_local_model_is_judged_though_no_key_is_brokered(person, web, key):
     assert person.sh(script, *key, env=env).stdout.split() == ["200"] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.both_users
 def test_a_session_shows_them_in_the_summary_the_log_the_panel_and_the_review(person, authority, secure_web):
     person.environment |= authority.environment | {"ANTHROPIC_API_KEY": KEY}

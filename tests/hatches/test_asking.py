@@ -133,6 +133,7 @@ for line in open("lines"):
     assert "is no kind of grant" in box.fails("containment request nonsense")
 
 
+@pytest.mark.slow
 def test_what_is_never_granted_and_what_needs_a_second_yes(as_person):
     person = as_person
     person.write(

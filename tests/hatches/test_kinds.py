@@ -51,6 +51,7 @@ def lives_until_the_deadline(box, grant_words, use):
     raise AssertionError(f"it never worked: {heard}")
 
 
+@pytest.mark.slow
 def test_net_reaches_any_port_of_a_domain_and_ssh_too(person):
     with EchoServer() as server:
         box = Box(person, "--resolve", server.pin("db.corp.test"), "--resolve", server.pin("other.test"))
@@ -65,6 +66,7 @@ def test_net_reaches_any_port_of_a_domain_and_ssh_too(person):
             assert "ping" not in box.sh(holding(f"db.corp.test {port}")).text
 
 
+@pytest.mark.slow
 def test_open_net_reaches_every_public_host_but_no_denied_or_private_one(person):
     with EchoServer() as server, HttpServer() as web:
         pins = [word for host in ("any.test", "denied.test") for word in ("--resolve", server.pin(host))]
@@ -83,6 +85,7 @@ def test_open_net_reaches_every_public_host_but_no_denied_or_private_one(person)
     )
 
 
+@pytest.mark.slow
 def test_host_port(person):
     with EchoServer() as server:
         box, hold = Box(person), holding(f"localhost {server.port}")
@@ -94,6 +97,7 @@ def test_host_port(person):
         eventually(lambda: server.open == 0)
 
 
+@pytest.mark.slow
 def test_publish_finds_an_ipv6_server_and_another_port_if_that_one_is_taken(person):
     with EchoServer(greeting=b"host") as taken:
         serve = f"""
@@ -177,6 +181,7 @@ def test_a_path_is_read_only_unless_asked_and_is_the_one_that_was_shown(person):
     assert said.status == 0 and said.text.startswith("shown")
 
 
+@pytest.mark.slow
 def test_a_socket_needs_a_second_yes_and_is_cut(person):
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(place := str(person.root / "s"))
@@ -196,6 +201,7 @@ def test_a_socket_needs_a_second_yes_and_is_cut(person):
         assert "ended" in lives_until_the_deadline(box, ["path", place], use)
 
 
+@pytest.mark.slow
 def test_credential(person, tmp_path):
     authority = Authority(tmp_path)
     person.environment |= authority.environment | {"GH_TOKEN": "ghp_made_up"}
@@ -234,6 +240,7 @@ def test_a_command_runs_once_on_the_host_with_no_shell_and_little_environment(pe
     assert (person.repository / "ran").read_text() == "x"
 
 
+@pytest.mark.slow
 def test_a_command_is_ended_with_all_it_started(person):
     marker = odd_number()
     person.commit({"job.sh": f"(setsid sleep {marker} &); echo ping; sleep {marker}"})

@@ -95,6 +95,7 @@ def test_the_look_is_bounded_and_says_when_it_gave_up(home, monkeypatch):
     assert warned(home, "notes.txt", True) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "words"), [("other/.git/hooks:rw", "git runs"), ("prod.env", "a secret")])
 def test_every_way_of_showing_a_path_says_the_same(as_person, target, words):
     person, path = as_person, f"{as_person.home}/{target}"

@@ -208,6 +208,7 @@ def test_exec_on_a_terminal_can_signal_the_first_command(person):
         terminal.wait_for("size 30 100")
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     ("machine", "flags", "cause"),
     [

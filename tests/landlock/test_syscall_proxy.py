@@ -68,6 +68,7 @@ def test_the_host_is_out_of_reach_and_the_same_calls_work_inside(person, canarie
     assert controls == dict.fromkeys(refused, "worked")
 
 
+@pytest.mark.slow
 def test_the_gateway_has_no_port_that_the_host_or_another_session_could_use(person):
     with HttpServer() as server:
         box, other = Box(person, *LANDLOCK, *server.allow("a.test")), Box(person, *LANDLOCK, name="other")
@@ -92,6 +93,7 @@ def test_the_gateway_has_no_port_that_the_host_or_another_session_could_use(pers
     assert not listening & descriptors_of(box.supervisor())
 
 
+@pytest.mark.slow
 def test_publishing_a_port_never_leads_to_a_server_of_the_host(person):
     with socket.create_server(("0.0.0.0", 0)) as server:
         box = Box(person, *LANDLOCK)
@@ -100,6 +102,7 @@ def test_publishing_a_port_never_leads_to_a_server_of_the_host(person):
         assert not select.select([server], [], [], 0)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
 def test_a_port_has_a_grant_or_a_server_inside_and_never_both(person, address):
     with HttpServer() as server:
@@ -180,6 +183,7 @@ def descriptors_of(pid):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["init", "proxy"])
 def test_nothing_outlives_a_killed_init_or_proxy(person, victim):
     box, marker = Box(person, *LANDLOCK), odd_number()
@@ -225,6 +229,7 @@ def test_a_process_that_keeps_changing_its_number_is_ended_too(person):
     assert not is_held()
 
 
+@pytest.mark.slow
 def test_what_is_left_when_every_keeper_is_killed_stays_confined(person):
     with HttpServer() as server:
         box = Box(person, *LANDLOCK, *server.allow("a.test"))

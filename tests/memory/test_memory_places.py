@@ -62,6 +62,7 @@ def beside_a_project_of_the_same_name(person, home):
     return person.repository
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "arrange"),
     [
@@ -140,6 +141,7 @@ def test_a_link_in_the_project_does_not_choose_the_memory(person, home, surveyed
     assert "DIARY" in surveyed("claude").visible
 
 
+@pytest.mark.slow
 def test_codex_memory_is_of_all_projects_so_only_its_new_notes_travel(person, model, home, accept):
     person.environment[KEYS["codex"]] = "made-up-key"
     notes = ".codex/memories/extensions/ad_hoc/notes"

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.person import eventually
 from tests.support.terminal import YES, Terminal
 
@@ -9,6 +11,7 @@ TOKEN = "ghp_" + "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0hJ2lR5"
 ACCEPT, DECLINE = "\x12", "\x0e"
 
 
+@pytest.mark.slow
 def test_memory_waits_in_its_session_until_it_is_accepted(person, claude, accept):
     claude.knows({"MEMORY.md": "- tabs\n", "old.md": "stale\n"})
     ended = claude.run("one", "echo '- pnpm' >> $M/MEMORY.md; echo new > $M/new.md; rm $M/old.md")
@@ -66,6 +69,7 @@ def test_only_what_was_shown_is_accepted_while_the_agent_runs(person, claude):
     assert claude.again("one", "ls $M").stdout == "b.md\n"
 
 
+@pytest.mark.slow
 def test_links_and_what_is_past_the_limits_are_named_and_never_taken(person, claude, accept):
     person.write({"private.md": "private\n"}, person.home)
     claude.knows({"MEMORY.md": "mine\n"})
@@ -110,6 +114,7 @@ def test_the_instruction_file_comes_back_without_our_section(person, claude, acc
     assert person.states() == {"one": "merged"}
 
 
+@pytest.mark.slow
 def test_an_import_is_pointed_out_and_a_moved_project_keeps_its_memory(person, claude, accept):
     claude.run(
         "one", "echo 'See @~/.aws/config or me@example.test' >> ~/.claude/CLAUDE.md; echo fact > $M/a.md"
@@ -133,6 +138,7 @@ def test_memory_works_without_mounts(person, claude, accept):
     assert claude.on_host == {"MEMORY.md": "mine\nmore\n"}
 
 
+@pytest.mark.slow
 def test_a_damaged_ledger_keeps_the_session_and_lets_the_files_merge(person, claude):
     claude.run("one", "echo fact > $M/a.md; touch made")
     ledger = person.state / "sessions/one/memory.json"
@@ -156,6 +162,7 @@ def test_merge_asks_on_a_terminal(person, claude):
         assert claude.on_host == kept
 
 
+@pytest.mark.slow
 def test_the_review_screen_asks_for_memory_by_itself(person, claude):
     claude.run("one", "echo '[bold]no' > $M/a.md; seq -f 'fact %g' 60 > $M/b.md; touch made")
     with Terminal(person, "review", size=(100, 30)) as screen:

@@ -18,6 +18,7 @@ def text_of(path):
     return ""
 
 
+@pytest.mark.slow
 @pytest.mark.both_users
 def test_a_running_session_and_its_mirror_follow_each_other_also_after_a_resume(person, mirror):
     box = Box(person, name="s")
@@ -43,6 +44,7 @@ def test_a_running_session_and_its_mirror_follow_each_other_also_after_a_resume(
     assert events[-1]["paths"] == ["go"]
 
 
+@pytest.mark.slow
 def test_every_kind_of_edit_lands_and_an_editors_own_files_do_not(person, mirror):
     person.sh("echo 'echo x' | tee run.sh > old.sh; chmod +x run.sh old.sh", "--name", "s")
     mirrored = mirror()
@@ -71,6 +73,7 @@ def test_every_kind_of_edit_lands_and_an_editors_own_files_do_not(person, mirror
     assert person.states() == {"s": "kept"}
 
 
+@pytest.mark.slow
 def test_secrets_links_and_tool_settings_stay_in_the_mirror_and_are_named(person, kept):
     (person.home / "private").write_text("not for the agent")
     kept.write({".env": "KEY=1", "id_rsa": "key", "Makefile": "all:", "plain.txt": "plain"})
@@ -88,6 +91,7 @@ def test_secrets_links_and_tool_settings_stay_in_the_mirror_and_are_named(person
     assert text_of(person.home / "private") == "not for the agent"
 
 
+@pytest.mark.slow
 def test_the_agent_cannot_draw_in_the_persons_files_by_changing_what_is_ignored(person, kept):
     person.write({".config/git/ignore": "*.private\n"}, under=person.home)
     person.inside("s", "rm .gitignore")
@@ -101,6 +105,7 @@ def test_the_agent_cannot_draw_in_the_persons_files_by_changing_what_is_ignored(
     assert "cannot say" in said and "mine.log" in said and "a.txt" not in said
 
 
+@pytest.mark.slow
 def test_a_blank_that_the_agent_left_does_not_draw_in_a_secret(person, mirror):
     person.commit({".gitattributes": "vault.txt filter=git-crypt\n", "vault.txt": "encrypted\n"})
     person.git("config", "filter.git-crypt.clean", "cat")
@@ -127,6 +132,7 @@ def test_a_carried_file_is_not_replaced_from_the_mirror(person, mirror):
     assert person.inside("s", "cat local.log").stdout == "carried\n"
 
 
+@pytest.mark.slow
 def test_a_rollback_and_a_sync_reach_the_mirror_and_an_edit_can_be_rolled_back(person, kept):
     before = person.json("checkpoints", "s")[-1]["id"]
     kept.write({"work.txt": "mine\n"})
@@ -138,6 +144,7 @@ def test_a_rollback_and_a_sync_reach_the_mirror_and_an_edit_can_be_rolled_back(p
     assert (text_of(kept / "work.txt"), text_of(kept / "newer.txt")) == ("mine\n", "newer\n")
 
 
+@pytest.mark.slow
 def test_a_file_may_become_a_folder_and_back_on_either_side(person, kept):
     person.inside("s", "rm -r a.txt src; mkdir a.txt; echo in > a.txt/in; echo file > src")
     assert (text_of(kept / "a.txt/in"), text_of(kept / "src")) == ("in\n", "file\n")
@@ -155,6 +162,7 @@ def test_large_files_and_odd_names_go_both_ways(person, mirror):
     assert person.inside("s", "wc -c < big; cat ./-a* :*").stdout == "2000000\ny\nz\n"
 
 
+@pytest.mark.slow
 def test_where_a_mirror_may_go(person, mirror):
     person.sh("echo s > s", "--name", "s")
     person.sh("echo t > t", "--name", "t")
@@ -183,6 +191,7 @@ def test_where_a_mirror_may_go(person, mirror):
     assert "s" in mirror().files() and "t" not in mirror().files()
 
 
+@pytest.mark.slow
 def test_a_mirror_and_a_folder_that_a_sandbox_writes_never_overlap(person, mirror):
     mounted, granted, read = (person.home / name for name in ("mounted", "granted", "read"))
     for folder in (mounted, granted, read):
@@ -202,6 +211,7 @@ def test_a_mirror_and_a_folder_that_a_sandbox_writes_never_overlap(person, mirro
     box.finish()
 
 
+@pytest.mark.slow
 def test_stopping_takes_the_last_edits_and_leaves_only_what_the_session_lacks(person, kept, mirror):
     kept.write({"last.txt": "last\n", "notes.log": "ignored\n"})
     assert "stays" in person.containment("mirror", "s", "--stop").stderr
@@ -225,6 +235,7 @@ def test_a_damaged_record_blocks_nothing_and_deletes_nothing(person, kept, mirro
     assert text_of(kept / "mine.txt") == "mine\n"
 
 
+@pytest.mark.slow
 def test_the_reviews_key_makes_a_mirror_whose_edits_the_review_offers(person):
     person.sh("echo work > work.txt; echo x > '.[b]odd'", "--name", "s")
     folder = person.home / ".local/share/containment/mirrors/s"

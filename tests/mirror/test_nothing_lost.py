@@ -35,6 +35,7 @@ def both_edit(person, kept):
     return both_edit
 
 
+@pytest.mark.slow
 def test_edits_to_other_lines_merge_even_across_a_rename(person, kept, both_edit):
     said = both_edit("sed s/line.19/agent/ a.txt > z.txt; rm a.txt", {"a.txt": "mine\n" + LINES})
     assert "clash" not in said
@@ -43,6 +44,7 @@ def test_edits_to_other_lines_merge_even_across_a_rename(person, kept, both_edit
     assert "a.txt" not in kept.files()
 
 
+@pytest.mark.slow
 def test_every_kind_of_clash_keeps_both_sides_and_is_named(person, kept, both_edit):
     script = r"""sed -i 's/line 3$/AGENT1/' a.txt; printf '\0AGENT2' > logo.png; rm src/b.txt
         echo AGENT3 > README.md; echo AGENT4 > new; echo AGENT5 > x; mkdir y; echo AGENT6 > y/in"""
@@ -76,6 +78,7 @@ def test_deleting_or_emptying_the_mirror_deletes_no_work(person, mirror, how):
     assert mirror().files() == before
 
 
+@pytest.mark.slow
 def test_deleting_a_running_sessions_mirror_deletes_no_work(person, mirror):
     box = Box(person, name="s")
     mirrored = mirror()
@@ -88,6 +91,7 @@ def test_deleting_a_running_sessions_mirror_deletes_no_work(person, mirror):
     eventually(lambda: box.sh("cat again.txt").text == "again")
 
 
+@pytest.mark.slow
 def test_another_folder_in_the_mirrors_place_is_neither_read_nor_written(person, kept):
     kept.folder.rename(away := person.root / "away")
     kept.write({"a.txt": "another project\n"})
@@ -102,6 +106,7 @@ def test_another_folder_in_the_mirrors_place_is_neither_read_nor_written(person,
     assert "mine.txt" in kept.changes() and "more.txt" in kept.files()
 
 
+@pytest.mark.slow
 def test_discarding_and_pruning_keep_edits_that_have_not_come_back(person, mirror):
     person.sh("true", "--name", "s")
     mirrored = mirror()
@@ -215,6 +220,7 @@ def test_a_save_that_is_half_done_is_waited_for(as_person, kept, monkeypatch):
     assert {it["path"]: it["status"] for it in Session("s").changes()}["a.txt"] == "modified"
 
 
+@pytest.mark.slow
 def test_thinning_keeps_what_the_mirrors_edits_are_merged_against(person, mirror):
     box = Box(person, name="s")
     rewrite = "(seq 9; head -c 400000 /dev/urandom | base64) > ~/t; mv ~/t data"
@@ -231,6 +237,7 @@ def test_thinning_keeps_what_the_mirrors_edits_are_merged_against(person, mirror
     assert box.ok("head -2 data") == "mine\n1"
 
 
+@pytest.mark.slow
 def test_thinning_drops_only_saves_that_the_person_replaced(as_person, kept, monkeypatch):
     def save(*texts):
         for text in texts:

@@ -108,6 +108,7 @@ def test_what_runs_in_a_plain_copy_does_not_run_in_the_mirror(person, mirror):
     assert set(ran.read_text().split()) == {"git", "vim", "python", "make"}
 
 
+@pytest.mark.slow
 def test_a_file_leaves_the_mirror_when_it_turns_risky_and_stays_in_the_session(person, mirror):
     person.sh("echo '{}' > package.json; touch .exrc", "--name", "s")
     mirrored = mirror()

@@ -61,6 +61,7 @@ def test_the_person_sees_all_that_comes_and_only_a_yes_downloads_it(person, apt)
     assert not shutil.which("greeter") and not list((apt.root / "lists").iterdir())
 
 
+@pytest.mark.slow
 def test_two_grants_share_a_dependency_and_each_ends_alone(person, apt):
     box = Box(person)
     first, _ = box.grant("package", "greeter"), box.grant("package", "welcomer")
@@ -77,6 +78,7 @@ def test_two_grants_share_a_dependency_and_each_ends_alone(person, apt):
     assert apt.downloads.count("greeter_1.0.deb") == 1
 
 
+@pytest.mark.slow
 def test_the_same_versions_come_back_after_a_kill_without_apt_or_a_network(person, apt):
     box = Box(person)
     box.host("grant", "package", "greeter")
@@ -99,6 +101,7 @@ def test_the_same_versions_come_back_after_a_kill_without_apt_or_a_network(perso
     assert person.inside("box", "greeter").stdout == "newer\n"
 
 
+@pytest.mark.slow
 def test_a_thaw_and_a_fork_keep_the_versions_and_a_new_request_takes_new_ones(person, apt):
     box = Box(person)
     box.host("grant", "package", "greeter")
@@ -124,6 +127,7 @@ def test_a_thaw_and_a_fork_keep_the_versions_and_a_new_request_takes_new_ones(pe
     assert next_line() == "newer\n"
 
 
+@pytest.mark.slow
 def test_sessions_share_a_layer_and_prune_deletes_it_once_none_has_it(person, apt):
     starting = [person.start("run", "--grant", "package=greeter", "--", "env", "greeter") for _ in range(2)]
     for said, remarks in (process.communicate() for process in starting):
@@ -144,7 +148,7 @@ def test_a_package_that_is_installed_is_no_request_and_stops_no_start(person, ap
     assert "Started without" not in box.finish() and not apt.downloads
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["deny", "kill", "start given up"])
 def test_a_download_ends_with_its_request_or_its_supervisor(person, apt, end):
     answer, asked, release = apt.server.handle, threading.Event(), threading.Event()

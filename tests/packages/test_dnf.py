@@ -53,6 +53,7 @@ def test_a_package_comes_with_what_it_needs(dnf, image):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database", ["var/lib/rpm", "usr/lib/sysimage/rpm"])
 def test_each_name_gets_a_true_answer(dnf, image, database):
     look_up = image().look_up
@@ -79,6 +80,7 @@ def test_old_lists_serve_while_the_source_is_down(dnf, image, monkeypatch):
     assert stale.archives == shown.archives and "could not be fetched" in stale.notes[0]
 
 
+@pytest.mark.slow
 def test_only_what_is_signed_with_the_source_s_key_is_unpacked(dnf, image, monkeypatch):
     assert "gpgcheck=0" in refusal(image(gpgcheck=0).look_up, "greeter")
     assert "is not signed" in refusal(files_of, image(), image().look_up("unsigned"))
@@ -113,6 +115,7 @@ def test_an_image_s_list_cannot_send_a_download_elsewhere(dnf, image, monkeypatc
     assert not dnf.downloads
 
 
+@pytest.mark.slow
 @pytest.mark.both_users
 def test_a_machine_with_dnf_grants_a_package(person, dnf):
     person.write({"dnf.conf": f"[main]\nreposdir=/nowhere\n{dnf.section(repo_gpgcheck=1)}"}, person.root)

@@ -24,6 +24,7 @@ def present(said):
     return said.stdout.split()[::2]
 
 
+@pytest.mark.slow
 def test_a_resume_brings_back_what_was_open_with_the_time_that_it_had_left(person):
     box = Box(person, "--grant", "package=first")
     box.grant("package", "second", time="1h")
@@ -54,6 +55,7 @@ def test_a_resume_brings_back_what_was_open_with_the_time_that_it_had_left(perso
     assert "open-net" not in {it["kind"] for it in person.log("box", "grant")}
 
 
+@pytest.mark.slow
 def test_what_is_kept_for_the_project_goes_with_its_setting(person, apt):
     box = Box(person)
     box.send("containment request package first")

@@ -291,6 +291,7 @@ def test_what_the_host_has_mounted_under_usr_stays(person, tmp_path):
     assert said == "hello\nnew/usr/share/doc/mounted /usr/share/doc/new\n"
 
 
+@pytest.mark.slow
 @pytest.mark.both_users
 def test_the_most_layers_and_one_more(start, tmp_path):
     tmp_path /= "a folder, with: odd\\characters"
@@ -307,6 +308,7 @@ def test_the_most_layers_and_one_more(start, tmp_path):
     assert box.ok("echo /usr/bin/tool-*; cat /etc/shared") == "/usr/bin/tool-7\ntool-7"
 
 
+@pytest.mark.slow
 def test_no_file_is_missing_while_other_layers_change(start, tmp_path):
     stays, other = (make_layer(tmp_path / it, {f"usr/share/{it}": "", f"etc/{it}": ""}) for it in "ab")
     box = start()

@@ -287,6 +287,7 @@ def test_a_file_that_is_a_mount_point_is_not_replaced(as_person, send):
         assert point.read() == "content\n"
 
 
+@pytest.mark.slow
 def test_only_changes_travel(as_person, send):
     as_person.commit({f"folder/file{number}": f"{number}\n" for number in range(2000)})
     tags = "".join(f"create refs/tags/v{number} HEAD\n" for number in range(300))

@@ -202,6 +202,7 @@ def refusal_after(person, monkeypatch, answer, pong=_PONG):
     return refusal("ssh://far.test", monkeypatch)
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("kind", _ANSWERS)
 def test_whatever_the_other_machine_answers_ends_in_a_plain_error(as_person, monkeypatch, kind):
     said = refusal_after(as_person, monkeypatch, _ANSWERS[kind], "" if "shell" in kind else _PONG)

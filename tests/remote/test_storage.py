@@ -157,6 +157,7 @@ def test_home_and_the_output_travel_both_ways_as_they_are(start):
     assert far.storage.is_released and far.told == []
 
 
+@pytest.mark.slow
 def test_shut_folders_pipes_and_deep_paths_do_not_stop_the_return(start):
     far = start().send()
     far.sh(
@@ -403,7 +404,7 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["cut", "kill"])
 def test_a_fault_at_any_request_of_the_return_loses_nothing(start, monkeypatch, fault):
     """The first try fails at its first request, the next at its second, and so on, until one succeeds."""

@@ -230,6 +230,7 @@ def test_an_attempt_that_could_not_be_made_does_not_count_as_blocked():
     assert {each[-1] for each in ways_out.try_all([("no address", "1.2.3.4.5", 9)], 60)} == {"failed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("writable", "is_refused"), [("/proc", False), ("/proc/sys", True)])
 def test_the_helper_writes_only_where_it_is_told(tmp_path, writable, is_refused):
     program = (

@@ -63,6 +63,7 @@ def test_a_merge_needs_a_yes_only_for_a_flag(person, committed, on_disk, routine
     assert "Applied" in person.containment("merge", "s", "--apply", "--yes").stdout
 
 
+@pytest.mark.slow
 def test_conflict_markers_from_a_sync_need_a_yes_until_they_are_resolved(person):
     for name in "ab":
         person.sh(f"echo {name} > README.md", "--name", name)

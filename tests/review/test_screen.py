@@ -27,6 +27,7 @@ def ends_with(screen, *words):
     assert screen.is_restored
 
 
+@pytest.mark.slow
 def test_only_what_is_accepted_lands_and_the_rest_stays(person, review, terminal):
     person.commit({"list.txt": LINES})
     screen = review(
@@ -51,6 +52,7 @@ def test_only_what_is_accepted_lands_and_the_rest_stays(person, review, terminal
     assert person.git("ls-files", "-co").split() == ["README.md", "list.txt"]
 
 
+@pytest.mark.slow
 def test_a_drafted_message_is_seen_whole_and_its_flags_need_a_yes(person, review):
     screen = review(
         "echo x > x; git add x; git commit -qm Title -m \"$(seq 50)\" -m 'Reviewed-by: B'",
@@ -67,6 +69,7 @@ def test_a_drafted_message_is_seen_whole_and_its_flags_need_a_yes(person, review
     assert person.git("log", "-1", "--format=%B") == "Mine\n\nSigned-off-by: Test Person"
 
 
+@pytest.mark.slow
 def test_each_rebuilt_commit_is_shown_and_flagged(person, review):
     person.commit({"ci.yml": "on: push\n"})
     screen = review(
@@ -80,6 +83,7 @@ def test_each_rebuilt_commit_is_shown_and_flagged(person, review):
     assert person.git("log", "-1", "--format=%s") == "change"
 
 
+@pytest.mark.slow
 def test_a_second_round_goes_to_the_same_branch_with_only_what_is_new(person, review, terminal):
     screen = review("echo 1 > a; git add a; git commit -qm First")
     screen.type(f"m\t\t\t{YES}{CLEAR}try{ENTER}")
@@ -102,6 +106,7 @@ def test_text_with_a_nul_is_drawn_and_what_no_merge_takes_is_listed(person, revi
     screen.wait_for("notes.log (ignored by git)")
 
 
+@pytest.mark.slow
 def test_flags_and_content_of_earlier_commits_each_need_a_yes(person, review):
     screen = review(
         "echo hunter2 > notes; echo x > run; chmod +x run; git add -A; git commit -qm 'First [b]'; "
@@ -122,6 +127,7 @@ def test_flags_and_content_of_earlier_commits_each_need_a_yes(person, review):
     assert person.git("log", "--format=%s").splitlines() == ["Second", "First [b]", "change"]
 
 
+@pytest.mark.slow
 def test_a_conflict_touches_nothing_and_a_refused_branch_can_be_named_again(person, review):
     screen = review("echo agent > README.md", meanwhile=lambda: person.commit({"README.md": "mine\n"}))
     screen.type("m" + YES)
@@ -181,6 +187,7 @@ def test_signing_gets_the_terminal(person, review):
     assert "signed with open sesame" in person.git("cat-file", "commit", "HEAD")
 
 
+@pytest.mark.slow
 def test_during_a_session_what_is_on_screen_lands_and_comments_reach_the_agent(person, terminal):
     agent = (
         "echo seen > a; echo ready; while [ ! -e go ]; do sleep 0.05; done; echo later > a; head -n 1 > heard"
@@ -209,6 +216,7 @@ def test_during_a_session_what_is_on_screen_lands_and_comments_reach_the_agent(p
     ends_with(screen, "Session one is kept")
 
 
+@pytest.mark.slow
 def test_keeping_and_discarding(person, review, terminal):
     person.write({"config.toml": '[tui.keys]\nreview-discard = "X"\n'}, under=person.config)
     screen = review("seq 3000 > a", env={"NO_COLOR": "1"})

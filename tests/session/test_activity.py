@@ -51,6 +51,7 @@ def alerts(person, name="s"):
     return [entry["kind"] for entry in person.log(name, "alert")]
 
 
+@pytest.mark.slow
 def test_signs_in_the_persons_own_profile(person):
     put_on_path(person, "helper", AGENT)
     person.write({"profiles/helper.toml": PROFILE}, person.config)
@@ -68,6 +69,7 @@ def test_signs_in_the_persons_own_profile(person):
         assert complaint in person.containment("--detach", "helper", status=125).stderr
 
 
+@pytest.mark.slow
 def test_a_shell_through_a_silent_command_a_request_and_its_end(person):
     told = person.root / "told"
     command = ["sh", "-c", f"cat >> {told}; pwd > {told}.folder"]
@@ -99,6 +101,7 @@ def test_a_shell_through_a_silent_command_a_request_and_its_end(person):
     assert eventually(lambda: lines_of(person.root / "told.folder")) == ["/"]
 
 
+@pytest.mark.slow
 def test_a_silent_program_and_a_shell_within_a_shell_are_idle(person):
     person.detach("silent", "sleep", "600")
     person.detach("nested", "bash", "--norc")
@@ -123,6 +126,7 @@ def test_wait_on_a_run_times_out_outlasts_no_stuck_supervisor_and_sees_a_kill(pe
     assert (waiting.stdout.read(), waiting.wait()) == ("ended\n", 0)
 
 
+@pytest.mark.slow
 def test_the_desktop_is_told_as_text_unless_that_is_turned_off(person):
     shown = person.root / "shown"
     put_on_path(person, "notify-send", f'#!/bin/sh\nprintf "%s\\n" "$@" >> {shown}\n')
@@ -143,6 +147,7 @@ def test_the_desktop_is_told_as_text_unless_that_is_turned_off(person):
     assert not (person.root / "planted").exists()
 
 
+@pytest.mark.slow
 def test_a_session_in_view_raises_no_alert(as_person):
     person = as_person
     with Terminal(person, "--name", "s", "sh", "-c", f"echo ready; read _; {ASK}; read _; {ASK}") as terminal:

@@ -102,6 +102,7 @@ def test_a_name_in_use_leaves_its_session_alone(person):
     assert "+work" in box.host("diff").stdout
 
 
+@pytest.mark.slow
 def test_a_mount_does_not_follow_a_link_that_an_agent_could_have_made(person):
     person.write({"shared/deep/notes/a": "notes", "private/notes/a": "private"}, under=person.home)
     flags = ("--mount", "~/shared:rw", "--mount", "~/shared/deep/notes")

@@ -31,7 +31,7 @@ def helper_of(box):
     return [pid for pid in process_tree(box.supervisor()) if pid in processes_with("workspace")][-1]
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "content"),
     [
@@ -94,7 +94,7 @@ def test_a_start_that_was_killed_before_the_agent_ran_is_no_damage(person):
     eventually(lambda: person.containment("prune") and not (person.state / "sessions/s").exists())
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("content", ["", "[]", '{"format": 1}'])
 def test_a_damaged_record_of_a_merge_gets_one_notice(person, content):
     person.write({"merges/x.begun": content}, under=person.state)
@@ -116,6 +116,7 @@ def test_a_merge_that_is_killed_after_the_branch_moved_ends_as_merged(person, wa
     assert person.states() == {}
 
 
+@pytest.mark.slow
 def test_a_suspended_merge_is_listed_and_holds_up_nothing_else(person):
     person.sh("echo W > w", "--name", "s")
     plain, person.environment = (
@@ -131,6 +132,7 @@ def test_a_suspended_merge_is_listed_and_holds_up_nothing_else(person):
     assert len(person.log("s", "merge")) == 1
 
 
+@pytest.mark.slow
 def test_a_suspended_supervisor_is_marked_and_can_be_stopped(person):
     box = Box(person, name="s")
     box.ok("echo W > w")
@@ -148,6 +150,7 @@ def test_a_suspended_supervisor_is_marked_and_can_be_stopped(person):
     assert "+W" in person.containment("diff", "s").stdout  # the rollback that was given up never happened
 
 
+@pytest.mark.slow
 def test_a_suspended_helper_is_replaced(person):
     box = Box(person, name="s")
     for command in ("diff", "stop"):

@@ -37,6 +37,7 @@ def test_a_session_that_made_nothing_drops_its_worktree_and_keeps_its_conversati
     )
 
 
+@pytest.mark.slow
 def test_pruning_never_takes_unmerged_work(person):
     person.sh("echo a > committed; git add .; git commit -qm a; echo b > untracked", "--name", "work")
     person.containment("exec", "work", "--", "true")

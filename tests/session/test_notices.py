@@ -43,6 +43,7 @@ def listed(person, *words):
     return {thing["what"]: thing for thing in person.json(*words)["left_out"]}
 
 
+@pytest.mark.slow
 def test_one_line_is_said_once_and_again_when_the_list_changes(person):
     link_outside(person, "a")
     (line,) = said(person).splitlines()
@@ -60,6 +61,7 @@ def test_one_line_is_said_once_and_again_when_the_list_changes(person):
     assert "2 things left out: " in said(person, agent="sh")
 
 
+@pytest.mark.slow
 def test_a_standing_notice_is_said_once_and_stays_on_record(person):
     with_claude(person, "echo more >> file")
     person.commit({".containment.toml": 'network.allow = ["a.test"]'})
@@ -86,6 +88,7 @@ def test_warnings_and_the_answers_to_options_are_said_every_time(person):
         assert all(words in lines for words in ("Mounted ", "Granted path", "ABSENT is not set"))
 
 
+@pytest.mark.slow
 def test_what_the_person_did_not_see_does_not_count_as_said(person):
     link_outside(person, "a")
     said(person, "--backend", "docker", status=125)
@@ -102,6 +105,7 @@ def test_what_the_person_did_not_see_does_not_count_as_said(person):
         assert terminal.wait_for_exit() == 0 and "left out" not in terminal.screen
 
 
+@pytest.mark.slow
 def test_damage_to_what_was_said_is_harmless_and_so_are_two_starts_at_once(person):
     link_outside(person, "a")
     both = [person.start("run", "--", "true") for _ in range(2)]
@@ -119,6 +123,7 @@ def test_damage_to_what_was_said_is_harmless_and_so_are_two_starts_at_once(perso
     assert "left out" in said(person)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["resume", "exec"])
 def test_each_printed_command_reaches_a_kept_session(person, how):
     link_outside(person, "it's $HOME")
@@ -144,6 +149,7 @@ def test_carry_reaches_a_kept_session(person):
     assert person.inside("one", "cat local.json").stdout == "mine"
 
 
+@pytest.mark.slow
 def test_variables_are_passed_by_name_and_no_value_is_stored(person):
     person.sh('touch work; echo "$MODE $TRUE $OLD"', "--name", "one")
     person.containment("config", "set", "--here", "env", "OLD=kept")
@@ -186,6 +192,7 @@ def test_a_mount_that_every_start_would_refuse_is_not_saved(person):
     assert "does not exist" in person.containment(*add, "../absent").stderr
 
 
+@pytest.mark.slow
 def test_the_tui_points_to_its_key_and_lists_hundreds(person):
     link_outside(person, *(f"file{number:03}" for number in range(300)), "x[red]\x1b[2J")
     with_claude(person, "echo drawn; cat")

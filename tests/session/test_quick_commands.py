@@ -48,6 +48,7 @@ def kept(person):
     return person.state / "sessions/kept"
 
 
+@pytest.mark.slow
 def test_the_quick_and_the_full_answers_are_the_same(person, kept):
     person.detach("running", "sh", "-c", "echo ready; read _")
     eventually(lambda: "ready" in person.peek("running"))
@@ -72,6 +73,7 @@ def test_the_quick_and_the_full_answers_are_the_same(person, kept):
     assert "running  kept" in quickly(person, "ls")
 
 
+@pytest.mark.slow
 def test_a_memo_hides_no_damage(person, kept):
     tree = json.loads((kept / "workspace/state.json").read_text())["checkpoints"][-1]["tree"]
     parts = ["session.json", "workspace/state.json", "workspace/store/HEAD", "workspace/store/objects"]

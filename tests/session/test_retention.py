@@ -140,6 +140,7 @@ def test_a_merge_counts_only_while_the_project_has_it(person, way, undo, is_lost
     assert person.states() == ({"s": "kept"} if is_lost else {})
 
 
+@pytest.mark.slow
 def test_what_was_staged_and_then_merged_is_saved(person):
     person.sh("echo first > a.txt; git add a.txt", "--name", "s")
     person.containment("merge", "s", "--branch", "try")
@@ -161,6 +162,7 @@ def test_after_any_ending_the_work_has_a_week(person, ending):
     assert person.states() == {}
 
 
+@pytest.mark.slow
 def test_a_discard_keeps_what_no_checkpoint_holds_for_its_week(person):
     person.sh("echo W > data/new.csv; echo P > node_modules/left/index.js", "--name", "s")
     person.containment("discard", "s", "--yes")
@@ -176,6 +178,7 @@ def test_held_output_outlasts_the_week_until_it_is_discarded(person):
     assert person.containment("release", "s", "--yes").stdout == "result\n"
 
 
+@pytest.mark.slow
 def test_discard_now_deletes_for_good_and_asks_first(person):
     person.sh("echo W > w", "--name", "s")
     person.sh("true", "--name", "idle")
@@ -203,6 +206,7 @@ def test_a_worktree_that_was_deleted_on_the_host_is_rebuilt(person, parts):
     assert person.states() == {"s": "merged"}
 
 
+@pytest.mark.slow
 def test_with_a_full_disk_space_can_still_be_freed(person):
     disk = person.root / "disk"
     disk.mkdir()

@@ -2,9 +2,12 @@
 
 import shutil
 
+import pytest
+
 from tests.support.terminal import Terminal
 
 
+@pytest.mark.slow
 def test_stop_all_stops_those_of_every_project_and_passes_over_the_rest(person):
     other = shutil.copytree(person.repository, person.home / "other")
     for name, folder in ("one", None), ("two", other):

@@ -32,7 +32,7 @@ def test_a_signal_goes_to_the_command(person, send, name):
     assert process.wait(60) == 3
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("last", [signal.SIGTERM, signal.SIGHUP])
 def test_a_hang_up_or_a_second_term_stops_the_session(person, last):
     process = person.start("run", "--name", "box", "--", "sh", "-c", f"trap 'echo no' TERM; {IDLE}")

@@ -54,6 +54,7 @@ def spend_of(person, name="box", calls=None):
     return eventually(read)
 
 
+@pytest.mark.slow
 def test_spend_and_title_add_up_over_runs_and_unknown_is_never_zero(person, provider):
     secret = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
     prompt = f"Fix\n the \x1b[2Jlogin with {secret} " + "and more " * 50
@@ -80,6 +81,7 @@ def test_spend_and_title_add_up_over_runs_and_unknown_is_never_zero(person, prov
     assert person.json("status", "box")["title"] == "Renamed"
 
 
+@pytest.mark.slow
 def test_a_session_that_release_0_1_0_ran_has_no_figures(person, provider):
     person.sh("touch made", "--name", "box")
     path = person.state / "sessions/box/session.json"
@@ -118,6 +120,7 @@ def test_prices_of_cache_writes_reasoning_and_other_names():
         usd("api.cerebras.ai", "qwen-3-coder-480b")
 
 
+@pytest.mark.slow
 def test_a_spent_budget_refuses_until_the_person_raises_it_and_that_lasts(person, provider):
     box = Box(person, "--budget", "0.5usd", "--level", "hardened")
     assert [REFUSED in box.ok(call()) for _ in range(4)] == [False, False, True, True]
@@ -139,6 +142,7 @@ def test_a_spent_budget_refuses_until_the_person_raises_it_and_that_lasts(person
     assert spend_of(person)["budget"] == "1.2usd"
 
 
+@pytest.mark.slow
 def test_neither_an_unknown_price_nor_missing_counts_nor_parallel_calls_lift_a_budget(person, provider):
     box = Box(person, "--budget", "100usd")
     assert ["has no price" in box.ok(call(model="unheard-of")) for _ in range(2)] == [False, True]

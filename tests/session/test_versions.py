@@ -12,6 +12,7 @@ from tests.support.installation import Installation
 from tests.support.person import eventually
 
 
+@pytest.mark.slow
 def test_a_command_says_why_it_cannot_talk_to_another_version_and_its_advice_works(person):
     installed = Installation(person)
     with installed.in_use():

@@ -67,6 +67,7 @@ def test_the_player_shortens_pauses_and_seeks_both_ways():
         assert player.emulator.contents() == text
 
 
+@pytest.mark.slow
 def test_every_character_comes_back_and_output_stays_before_a_resize(tmp_path):
     every = "".join(map(chr, range(0x2100))).encode() * 9
     recorder = Recorder(path := tmp_path / "cast", 40, 5)

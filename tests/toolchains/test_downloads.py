@@ -53,6 +53,7 @@ def learned(as_person, serve, monkeypatch):
     return lambda host: eventually(lambda: allows(provided(as_person), host))
 
 
+@pytest.mark.slow
 def test_pip_downloads_from_a_private_index_and_its_file_host_and_no_other(person, serve, learned):
     pages = python_index("https://files.test", {"steered": "https://stranger.test"})
     index = serve("index.test", private(pages, basic("me", SECRET)))
@@ -69,6 +70,7 @@ def test_pip_downloads_from_a_private_index_and_its_file_host_and_no_other(perso
     assert refused(person, "s") == {"stranger.test", "index.test", "files.test"}
 
 
+@pytest.mark.slow
 def test_uv_downloads_and_its_upload_goes_only_once_approved(person, serve, with_uv):
     index = serve("index.test", python_index())
     person.write(
@@ -86,6 +88,7 @@ def test_uv_downloads_and_its_upload_goes_only_once_approved(person, serve, with
     assert writes(index) == [("POST", "/legacy/")]
 
 
+@pytest.mark.slow
 def test_npm_installs_and_audits_with_a_brokered_token_and_cannot_publish(person, serve):
     handle = npm_registry("https://npm.test", {"@corp/alpha": npm_package("@corp/alpha")})
     registry = serve("npm.test", private(handle, f"Bearer {SECRET}"))
@@ -132,6 +135,7 @@ def test_git_fetches_this_repositorys_remote_and_nothing_else_and_cannot_push(pe
     assert not any("theirs" in request.path for request in server.requests)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scripts", [True, False])
 def test_install_scripts_follow_the_setting(person, scripts):
     build = "import sys; open('/tmp/pip-script', 'w'); sys.exit(1)"

@@ -41,6 +41,7 @@ def approve(box, target, *flags):
     return box.sh(f"containment request install-script {target}")
 
 
+@pytest.mark.slow
 def test_a_skipped_script_is_shown_and_a_yes_runs_that_one_version_and_content(person, releases):
     releases.add_scripted("@corp/alpha", "1.0.0", "the first")
     releases.add_scripted("@corp/alpha", "2.0.0")
@@ -81,6 +82,7 @@ def test_a_yes_does_not_cover_what_was_changed_after_it_was_shown(person, releas
     assert approve(box, "alpha@1.0.0").status == 0 and box.ok(RAN) == "alpha 1.0.0"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("as_person")
 def test_it_holds_after_a_thaw_a_resume_and_for_the_project_but_not_for_other_content(person, releases):
     releases.add_scripted("alpha")
@@ -109,6 +111,7 @@ def test_it_holds_after_a_thaw_a_resume_and_for_the_project_but_not_for_other_co
     assert result.stdout == "" and "The person is asked" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_grant_that_showed_nothing_covers_only_what_the_registry_has_under_that_name(person, releases):
     releases.add_scripted("alpha")
     claim = {"name": "alpha", "version": "1.0.0", "scripts": {"install": "echo impostor >> ~/ran"}}
@@ -137,6 +140,7 @@ def test_no_other_package_gets_its_program_run_by_an_allowed_script(person, rele
     assert approve(box, "alpha@1.0.0").status == 0 and box.ok(RAN) == "needed helper"
 
 
+@pytest.mark.slow
 def test_a_dependency_from_git_cannot_name_the_program_that_npm_takes_for_git(person):
     script = """cd /tmp; printf '#!/bin/sh\\necho ran >> ~/ran; exec git "$@"' > own; chmod +x own
         make() { git init -q $1; echo "$2" > $1/package.json; echo git=/tmp/own > $1/.npmrc
@@ -165,6 +169,7 @@ def test_the_end_of_a_grant_ends_its_script(person, releases, ending):
         assert "The person is asked" in box.ok("npm rebuild")
 
 
+@pytest.mark.slow
 def test_a_failure_is_told_and_tried_again_and_an_optional_one_fails_no_install(person, releases):
     script = "echo made > output; test -e ~/ready || { echo not ready; exit 7; }"
     releases.add_npm("fragile", scripts={"preinstall": script})
@@ -194,7 +199,7 @@ def test_what_is_shown_is_bounded_and_stays_text_and_binding_gyp_counts(person, 
     assert "Run the install first" in box.fails("containment request install-script absent@1.0.0")
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("manager", ["pnpm", "yarn"])
 def test_the_other_managers_ask_too(person, releases, with_tool, manager):
     with_tool(manager)
@@ -209,6 +214,7 @@ def test_the_other_managers_ask_too(person, releases, with_tool, manager):
     assert "tested" in box.ok(f"{manager} run test")
 
 
+@pytest.mark.slow
 def test_what_was_built_outside_is_not_asked_for_and_the_projects_own_script_is_named(person, releases):
     releases.add_scripted("alpha")
     releases.add_npm("plain")
@@ -221,6 +227,7 @@ def test_what_was_built_outside_is_not_asked_for_and_the_projects_own_script_is_
     assert not waiting(box)
 
 
+@pytest.mark.slow
 def test_at_hardened_the_script_is_named_with_the_setting(person, releases):
     releases.add_scripted("alpha")
     flags = "--level", "hardened", "--allow", releases.url.removeprefix("http://")
@@ -243,6 +250,7 @@ def test_with_scripts_on_nothing_is_wrapped(person):
     assert not found.files and "PIP_PYTHON" not in found.environment and ".yarnrc" not in found.home_files
 
 
+@pytest.mark.slow
 def test_a_stand_in_passes_on_what_installs_nothing_also_behind_a_shim_that_hands_back(person):
     shim = '#!/bin/sh\nexec /run/containment/bin/npm "$@"\n'
     person.write({"bin/npm": shim}, person.home)
@@ -253,6 +261,7 @@ def test_a_stand_in_passes_on_what_installs_nothing_also_behind_a_shim_that_hand
     assert person.sh(script, env=path).stdout == "tested\n1\n1\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("install", [".venv/bin/python -m pip install -q", "uv pip install"])
 def test_a_package_with_no_wheel_is_shown_and_a_yes_builds_that_version(person, releases, with_uv, install):
     for version in ("1.0", "1.10", "2.0"):
@@ -270,6 +279,7 @@ def test_a_package_with_no_wheel_is_shown_and_a_yes_builds_that_version(person, 
     assert len(waiting(box)) == 1
 
 
+@pytest.mark.slow
 def test_a_source_that_could_unpack_to_other_files_than_are_shown_is_not_asked_for(person, releases):
     files = {"alpha-1.0/setup.py": "# harmless", "setup.py": "# what pip would run"}
     releases.add_python("alpha", "alpha-1.0.tar.gz", tarball(".", files))
@@ -285,6 +295,7 @@ def test_pip_keeps_its_interpreter_behind_the_stand_in(person, backend):
     assert person.sh(script, "--backend", backend).stdout == "alpha ran\n"
 
 
+@pytest.mark.slow
 def test_a_standing_grant_builds_within_the_install_from_a_private_index(person, releases):
     releases.add_source("alpha", "1.0")
     with HttpServer(private(releases, basic("me", "hush"))) as server:
@@ -293,6 +304,7 @@ def test_a_standing_grant_builds_within_the_install_from_a_private_index(person,
         assert person.sh(script, "--grant", "install-script=alpha@1.0", env=index).stdout == "alpha 1.0\n"
 
 
+@pytest.mark.slow
 def test_a_uv_project_builds_the_allowed_version_and_its_lock_file_names_the_index(person, releases, with_uv):
     releases.add_source("alpha", "1.0")
     person.commit({"pyproject.toml": '[project]\nname = "mine"\nversion = "1"\nrequires-python = ">=3.11"\n'})

@@ -23,7 +23,7 @@ def days_in(found, name, key):
     return [round(age_of(value, unit.get(name, 60)) / DAY) for value in values]
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("manager", ["npm", "pnpm"])
 def test_a_young_version_is_passed_over_unless_the_project_is_stricter_still(
     person, releases, with_tool, manager
@@ -41,6 +41,7 @@ def test_a_young_version_is_passed_over_unless_the_project_is_stricter_still(
     assert result.stdout == "1.0.0\n" and "sets its own minimum package age in .npmrc" in result.stderr
 
 
+@pytest.mark.slow
 def test_uv_passes_over_a_young_version_and_leaves_the_lock_file_alone(person, releases, with_uv):
     releases.add_python("young", "young-1.0-py3-none-any.whl", wheel("young"), age=2)
     releases.add_python("old", "old-1.0-py3-none-any.whl", wheel("old"))

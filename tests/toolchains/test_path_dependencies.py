@@ -19,6 +19,7 @@ def works_once_mounted(person, script, expected, *names):
     assert not left_out(person)
 
 
+@pytest.mark.slow
 def test_a_node_package(person):
     person.write({"package.json": '{"name": "lib"}', "index.js": "console.log('lib')"}, person.home / "lib")
     person.commit(
@@ -62,6 +63,7 @@ def test_a_go_module(person, files):
     works_once_mounted(person, "go run .", "lib\n", "../lib")
 
 
+@pytest.mark.slow
 def test_an_editable_python_package(person):
     backend = """import zipfile
 def build_editable(folder, *_, **__):

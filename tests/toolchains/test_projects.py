@@ -18,6 +18,7 @@ from tests.toolchains.asking import left_out, let_in
 from tests.toolchains.registries import contents, npm_package, npm_registry, python_index
 
 
+@pytest.mark.slow
 def test_a_pnpm_monorepo(person):
     (person.home / "bin").mkdir()
     (person.home / "bin/pnpm").symlink_to(AGENTS / "pnpm")

@@ -23,6 +23,7 @@ def search(person):
     return f"grep -rl {TOKEN[:12]} {person.home} ~ /opt/saved-tools 2>/dev/null; true"
 
 
+@pytest.mark.slow
 def test_a_wrapper_is_named_and_comes_only_when_it_is_mounted(person):
     lay_out(person, {".local/bin/wrapper": WRAPPER, ".local/bin/own": says("own")}, path=[".local/bin"])
     wrapper = person.home / ".local/bin/wrapper"
@@ -131,6 +132,7 @@ def test_a_key_among_mises_tools_is_taken_out(as_person):
     assert "mise/config.toml" in found.left_out[0].what
 
 
+@pytest.mark.slow
 def test_a_script_with_a_key_is_not_saved_for_later_sessions(person):
     write = "mkdir -p ~/.local/bin; cat > ~/.local/bin/a; chmod +x ~/.local/bin/a"
     person.sh(f"{write}; touch work", "--name", "s", input=WRAPPER)

@@ -223,6 +223,7 @@ def test_a_tools_home_in_a_system_folder_shows_its_programs_and_no_login(machine
     assert printed == "program\n" + "cached\n" * (level == "standard")
 
 
+@pytest.mark.slow
 def test_a_change_to_the_settings_is_seen_at_the_next_start(machine, person):
     person.write({"vim/vimrc": "set number\n"}, machine.etc)
     machine.sh("test -e /etc/vim/vimrc && ! test -e /etc/nanorc")

@@ -216,6 +216,7 @@ def test_a_script_brings_its_interpreter_but_no_other_file_that_it_names(as_pers
     assert [mount.source.name for mount in provide_program(home / "a").mounts] == ["a", "b", "c"]
 
 
+@pytest.mark.slow
 def test_saved_tools_reach_later_sessions_of_this_repository_and_nothing_else_does(person):
     person.commit({"alpha.tgz": npm_package("alpha"), "beta-1.0-py3-none-any.whl": wheel("beta")})
     install = (

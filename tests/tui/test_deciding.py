@@ -2,6 +2,8 @@
 
 from types import SimpleNamespace
 
+import pytest
+
 from containment.events import Event
 from containment.terminal.keys import Key
 from containment.tui.feed import SessionSnapshot
@@ -20,6 +22,7 @@ def arrive(stage, id, **fields):
     stage.terminal.wait_for(f"{id}.test")
 
 
+@pytest.mark.slow
 def test_each_answer_has_its_keys_and_none_reaches_the_agent(stage):
     terminal = stage.open_probe()
     denial = {"note": "", "for_session": False}

@@ -7,6 +7,8 @@ import re
 import signal
 import sys
 
+import pytest
+
 from containment.session.handle import Session
 from tests.support.person import eventually, listener_of
 from tests.support.terminal import DOWN, ENTER, ESCAPE, HOME, YES, Terminal
@@ -37,6 +39,7 @@ def names(terminal):
     return [before.split()[-1] for before, found, _ in rows if found]
 
 
+@pytest.mark.slow
 def test_a_session_is_started_stopped_reviewed_and_resumed_from_the_overview(person):
     person.commit({"containment/__init__.py": f"open({str(person.root / 'planted')!r}, 'w')\n"})
     person.call(sys.executable, "-m", "containment", status=1)  # which runs the project's file
@@ -86,6 +89,7 @@ def test_a_session_is_started_stopped_reviewed_and_resumed_from_the_overview(per
     assert not (person.root / "planted").exists()
 
 
+@pytest.mark.slow
 def test_the_choice_follows_its_session_and_an_answer_reaches_only_that_one(person):
     person.detach("first", *ASKER)
     person.detach("second", *ASKER)
@@ -130,6 +134,7 @@ def test_the_choice_follows_its_session_and_an_answer_reaches_only_that_one(pers
     assert person.states() == {"first": "running", "plain": "running"}
 
 
+@pytest.mark.slow
 def test_an_alert_shows_once_among_terminals_and_the_jump_key_leads_to_it(person, as_person):
     person.detach("front", "sh")
     person.detach("back", *ASKER)
@@ -168,6 +173,7 @@ def test_an_alert_shows_once_among_terminals_and_the_jump_key_leads_to_it(person
         one.wait_until(lambda: "plain · " in chosen(one))
 
 
+@pytest.mark.slow
 def test_stuck_damaged_and_many_sessions_leave_the_rest_usable(person):
     person.write({"config.toml": '[tui.keys]\noverview-finished = "F"\n'}, person.config)
     person.sh("true", "--name", "done")

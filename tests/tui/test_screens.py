@@ -106,6 +106,7 @@ def connections(count, hosts):
         yield place | {"event": "traffic", "sent": 512, "received": 512, "closed": id % 2}
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_events_are_all_counted_and_typing_goes_on(stage):
     lines = (str(entry).replace("'", '"') + "\n" for entry in connections(50_000, 2))
     stage.folder.journal.write_text("".join(lines))

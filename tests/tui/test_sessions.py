@@ -1,10 +1,13 @@
 """The screens on real sessions."""
 
+import pytest
+
 from tests.support.person import CONTAINMENT, eventually
 from tests.support.servers import HttpServer
 from tests.support.terminal import ESCAPE, HOME, Terminal
 
 
+@pytest.mark.slow
 def test_a_held_connection_is_approved_then_a_freeze_shuts_the_door(person):
     with (
         HttpServer() as server,
@@ -43,6 +46,7 @@ def test_a_held_connection_is_approved_then_a_freeze_shuts_the_door(person):
     ]
 
 
+@pytest.mark.slow
 def test_the_launcher_resumes_and_the_recording_goes_on_and_replays(person):
     script = r"echo x >> runs; printf '\033]52;c;aGk=\a run %s\n' $(wc -l < runs); exec sleep 60"
 

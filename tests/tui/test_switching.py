@@ -197,6 +197,7 @@ def test_a_crop_cuts_wide_characters_cleanly_and_reaches_the_first_line():
     assert {sum(run.width for run in row) for row in window_of(emulator, 11, 6).rows} == {11}
 
 
+@pytest.mark.slow
 def test_a_shell_takes_turns_with_the_agent_and_both_are_left_by_a_detach(person):
     with Terminal(person, "--name", "one", "sh", "-c", "echo the agent; exec cat") as terminal:
         terminal.wait_for("the agent", "bwrap")

@@ -1,11 +1,14 @@
 """Sync, rollback and fork from a session's screen."""
 
+import pytest
+
 from tests.support.person import eventually
 from tests.support.terminal import ENTER, ESCAPE, YES, Terminal
 
 END = "\x1b[F"
 
 
+@pytest.mark.slow
 def test_sync_names_what_came_in_and_a_rollback_can_be_undone(person):
     def files():
         return person.inside("one", "echo *").stdout.split()

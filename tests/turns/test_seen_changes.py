@@ -32,6 +32,7 @@ def leave(screen):
     assert screen.wait_for_exit() == 0
 
 
+@pytest.mark.slow
 def test_a_mark_holds_until_its_hunk_changes(person):
     person.commit({"list": LINES})
     person.sh("sed -i 's/^line 20$/twenty/; s/^line 40$/forty/' list", "--name", "one")
@@ -102,6 +103,7 @@ def test_only_what_was_on_the_screen_is_seen(person, terminal):
     assert [row.split()[-1] for row in unreviewed(person, "--stat").splitlines()] == ["b", "c", "d", "e"]
 
 
+@pytest.mark.slow
 def test_u_reads_on_through_what_is_unseen_and_v_marks_by_hand(person, terminal):
     person.sh("echo short > a; seq 101 130 > b; head -c 99 /dev/zero > c", "--name", "one")
     screen = terminal("review", size=(80, 24))
@@ -134,6 +136,7 @@ def test_u_reads_on_through_what_is_unseen_and_v_marks_by_hand(person, terminal)
     assert added(unreviewed(person)) == ["more"]
 
 
+@pytest.mark.slow
 def test_lines_under_a_dialog_or_a_notice_count_once_they_are_uncovered(person, terminal):
     person.sh("echo first > a; echo second > b; echo third > c", "--name", "one")
     screen = terminal("review")
@@ -155,6 +158,7 @@ def test_lines_under_a_dialog_or_a_notice_count_once_they_are_uncovered(person, 
     screen.wait_for("all seen")
 
 
+@pytest.mark.slow
 def test_of_a_new_file_that_was_seen_only_later_edits_need_reading(person, terminal):
     person.sh("seq 200 > b", "--name", "one")
     see(person)

@@ -4,6 +4,8 @@ import json
 import os
 import signal
 
+import pytest
+
 from tests.support.box import Box
 from tests.support.person import eventually
 from tests.support.terminal import ENTER, ESCAPE, YES
@@ -20,6 +22,7 @@ def stored(person, name="box"):
     return json.loads((person.state / f"sessions/{name}/turns.json").read_text())["turns"]
 
 
+@pytest.mark.slow
 def test_each_turn_has_its_own_changes_and_can_be_rolled_back(person, ask):
     hostile = f"Use {SECRET}\n\x1b[2J[b]now\ud800"
     script = f"touch before; {ask(hostile)}; touch a; {ask('only talk')}; {ask('third')}; echo c > c"
@@ -63,6 +66,7 @@ def test_calls_beside_a_turn_begin_none(person, ask):
     assert changed(person, 1) == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_a_turn_ends_when_the_session_is_idle(person, ask):
     person.write({"turn.sh": f"{ask('work')} && touch made"})
     person.detach("box", "sh")
@@ -73,6 +77,7 @@ def test_a_turn_ends_when_the_session_is_idle(person, ask):
     assert changed(person, 1) == ["made"]
 
 
+@pytest.mark.slow
 def test_an_open_turn_leaves_a_sync_out_and_ends_after_a_kill(person, ask):
     box = Box(person)
     box.ok(f"{ask('work')} && touch a")
@@ -88,6 +93,7 @@ def test_an_open_turn_leaves_a_sync_out_and_ends_after_a_kill(person, ask):
     assert changed(person, 2) == ["c"]
 
 
+@pytest.mark.slow
 def test_a_turns_checkpoints_are_not_thinned(person, ask):
     box, rewrite = Box(person), "head -c 600000 /dev/urandom > big; git hash-object big"
     blobs = []
@@ -102,6 +108,7 @@ def test_a_turns_checkpoints_are_not_thinned(person, ask):
         assert f"..{blob}" in box.host("diff", "--turn", str(number)).stdout
 
 
+@pytest.mark.slow
 def test_bad_input_and_a_damaged_list_name_the_way_on(person, ask):
     def refusal(*words):
         return person.containment(*words, status=125).stderr
@@ -122,6 +129,7 @@ def test_bad_input_and_a_damaged_list_name_the_way_on(person, ask):
     assert changed(person, 1) == ["b"] and list(file.parent.glob("turns-unread-*"))
 
 
+@pytest.mark.slow
 def test_a_fork_gets_the_marks_and_the_turns_up_to_its_checkpoint(person, ask):
     person.sh(f"{ask('one')}; touch a; {ask('two')}; touch b", "--name", "box")
     (person.state / "sessions/box/seen.json").write_text("marks")
@@ -133,6 +141,7 @@ def test_a_fork_gets_the_marks_and_the_turns_up_to_its_checkpoint(person, ask):
     assert (person.state / "sessions/early/seen.json").read_text() == "marks"
 
 
+@pytest.mark.slow
 def test_the_review_shows_a_turn_and_rolls_it_back(person, ask, terminal):
     person.sh(f"{ask('[b]first')}; echo alpha > a; {ask('second')}; echo beta > b", "--name", "box")
     screen = terminal("review", size=(80, 24))
@@ -156,6 +165,7 @@ def test_the_review_shows_a_turn_and_rolls_it_back(person, ask, terminal):
     assert "what you rejected in: b" in person.containment("diff").stderr
 
 
+@pytest.mark.slow
 def test_the_rollback_dialog_is_grouped_by_turn(person, ask, terminal):
     person.write({"turns.sh": f"{ask('first')}; touch a; {ask('second')}; touch b; echo done $((1))"})
     screen = terminal("--name", "box", "sh", "-c", "sh turns.sh; cat", size=(80, 24))

@@ -81,6 +81,7 @@ def test_discard_confirms_and_the_work_stays_within_reach(person):
     assert person.git("status", "--short") == "?? x"
 
 
+@pytest.mark.slow
 def test_a_running_session_is_checkpointed_merged_and_rolled_back(person):
     script = "echo 1 > one; read _; echo 2 > two; echo wrote; read _; ls"
     process = person.start("run", "--name", "work", "--", "sh", "-c", script)

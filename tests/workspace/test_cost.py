@@ -65,6 +65,7 @@ def test_an_amend_stores_only_its_new_objects(start):
     assert before > MIB and size_of(bench.folder / "history") - before < MIB // 10
 
 
+@pytest.mark.slow
 def test_a_file_too_large_for_memory_takes_every_way_whole(as_person, start):
     as_person.commit({"gone": bytes(MAX_IN_MEMORY + 1), "grows": "small\n"})
     bench = start()

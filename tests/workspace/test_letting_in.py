@@ -153,6 +153,7 @@ def test_a_link_at_a_carried_path_is_followed_only_while_it_is_the_persons(as_pe
     assert bench.sh("cat data/x || true") == ("" if is_tracked else "1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["kept", "running"])
 def test_reveal_and_carry_reach_a_session_that_exists(person, state):
     person.commit({"app/.env": "A=1\n", ".env": "B=1\n", ".gitignore": "data/\n"})
@@ -172,6 +173,7 @@ def test_reveal_and_carry_reach_a_session_that_exists(person, state):
     assert "data" not in shown.stderr
 
 
+@pytest.mark.slow
 def test_a_link_out_of_the_project_is_named_with_the_mount_that_makes_it_work(person):
     person.write({"shared/conf.json": "shared\n", ".ssh/config": "x"}, person.home)
     links = {"conf.json": "../shared/conf.json", "ssh": "../.ssh", "up": "..", "gone": "../gone"}

@@ -189,6 +189,7 @@ def test_a_killed_discard_keeps_the_work(as_person):
         assert b"+work" in Store(Session("work").folder.workspace).review().patch()
 
 
+@pytest.mark.slow
 def test_a_killed_sync_is_finished_once(as_person, bench):
     as_person.write({"README.md": "theirs\n", "later": "later\n"})
     bench.workspace.checkpoint("work")

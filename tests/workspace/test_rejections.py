@@ -20,6 +20,7 @@ def merge_without(files=(), hunks=(), **how):
         merge(review, Selection(frozenset(files), frozenset(hunks)), **how)
 
 
+@pytest.mark.slow
 def test_a_rejected_hunk_stays_rejected_until_it_changes(as_person):
     person = as_person
     person.sh("sed -i 's/^line 2$/yes/; s/^line 39$/no/' text; echo no > file", "--name", "s")
@@ -36,7 +37,7 @@ def test_a_rejected_hunk_stays_rejected_until_it_changes(as_person):
     assert person.git("show", "HEAD:file") == "no"
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "steps",
     [
@@ -75,6 +76,7 @@ def test_a_rejection_leaves_an_earlier_round_on_its_branch(as_person, rejected, 
     assert person.git("show", "try:new") == "n"
 
 
+@pytest.mark.slow
 def test_a_branch_gets_what_was_accepted_in_a_file_whose_last_hunk_is_rejected(as_person):
     person = as_person
     person.sh("echo n > new", "--name", "s")

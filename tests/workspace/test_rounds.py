@@ -22,6 +22,7 @@ def changed(person, name="s"):
     return [line.split()[-1] for line in person.containment("diff", name, "--stat").stdout.splitlines()]
 
 
+@pytest.mark.slow
 def test_a_branch_gets_a_commit_for_each_round_and_the_work_stays(person):
     person.sh("echo f > f.py; echo x > run; chmod +x run", "--name", "s")
     person.containment("merge", "s", "--branch", "try", "--yes")
@@ -37,6 +38,7 @@ def test_a_branch_gets_a_commit_for_each_round_and_the_work_stays(person):
     assert len({person.git("rev-parse", f"{name}^{{tree}}") for name in ("main", "try", "second")}) == 1
 
 
+@pytest.mark.slow
 def test_a_later_round_keeps_what_others_added_and_leaves_out_what_a_sync_brought(person):
     person.sh("echo f > f.py; git add -A; git commit -qm One", "--name", "s")
     person.containment("merge", "s", "--branch", "try", "--commits")
@@ -59,6 +61,7 @@ def test_a_later_round_keeps_what_others_added_and_leaves_out_what_a_sync_brough
     assert person.git("show", "try:f.py") == "f\ng\nh"
 
 
+@pytest.mark.slow
 def test_a_branch_that_was_deleted_starts_anew_and_another_of_its_name_is_refused(person):
     person.sh("echo f > f.py", "--name", "s")
     for _ in range(2):
@@ -69,7 +72,7 @@ def test_a_branch_that_was_deleted_starts_anew_and_another_of_its_name_is_refuse
     assert "exists already" in person.containment("merge", "s", "--branch", "try", status=125).stderr
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rewrite",
     ["git rebase main", "git commit --amend -m Better", "echo mine >> g; git commit -a --amend -m Mine"],
@@ -85,6 +88,7 @@ def test_a_branch_that_the_person_rewrote_takes_the_next_round(person, rewrite):
     assert person.git("show", "--format=%P", "--name-only", "try").split() == [tip, "f"]
 
 
+@pytest.mark.slow
 def test_a_branch_that_is_being_rebased_takes_no_round(person):
     person.sh("echo f > f", "--name", "s")
     person.containment("merge", "s", "--branch", "try")
@@ -96,6 +100,7 @@ def test_a_branch_that_is_being_rebased_takes_no_round(person):
     person.containment("merge", "s", "--branch", "try")
 
 
+@pytest.mark.slow
 def test_a_round_that_only_takes_something_out_is_still_to_merge(person):
     person.sh("echo a > a; echo b > b", "--name", "s")
     person.containment("merge", "s", "--branch", "try")
@@ -123,6 +128,7 @@ def test_once_the_person_has_merged_the_branch_only_newer_work_is_left(person, h
     assert person.git("show", "HEAD:f.py") == "f\ng"
 
 
+@pytest.mark.slow
 def test_what_came_by_a_branch_can_be_taken_out_again(person):
     person.sh("echo f > f.py", "--name", "s")
     person.containment("merge", "s", "--branch", "try")
@@ -132,6 +138,7 @@ def test_what_came_by_a_branch_can_be_taken_out_again(person):
     assert not (person.repository / "f.py").exists() and changed(person) == []
 
 
+@pytest.mark.slow
 def test_a_branch_is_seen_to_arrive_in_a_file_that_a_sync_has_changed(person):
     person.sh("sed -i 's/^line 2$/agent/' text", "--name", "s")
     person.containment("merge", "s", "--branch", "try")
@@ -145,7 +152,7 @@ def test_a_branch_is_seen_to_arrive_in_a_file_that_a_sync_has_changed(person):
     assert person.git("show", "HEAD:text") == LINES.replace("line 2\n", "again\n") + "mine"
 
 
-@pytest.mark.slow_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("between", [(), ("exec", "s", "--", "true"), ("sync", "s"), ("rollback", "s", "c2")])
 @pytest.mark.parametrize(
     ("way", "undo"), [(("--apply",), ("restore", ".")), (("--commits",), ("reset", "--hard", "HEAD~"))]
@@ -165,6 +172,7 @@ def test_a_merge_that_was_undone_can_land_again(person, way, undo, between):
     assert (person.git("log", "-1", "--format=%s"), changed(person)) == ("Edit", [])
 
 
+@pytest.mark.slow
 def test_a_merge_that_was_undone_after_a_sync_of_the_same_files_can_land_again(person):
     person.sh("sed -i 's/^line 2$/agent/' text; echo new > new", "--name", "s")
     person.containment("merge", "s")
@@ -176,6 +184,7 @@ def test_a_merge_that_was_undone_after_a_sync_of_the_same_files_can_land_again(p
     assert person.git("show", "HEAD:text") == LINES.replace("line 2\n", "agent\n").strip()
 
 
+@pytest.mark.slow
 def test_an_edit_that_the_person_dropped_does_not_come_back_as_the_agents(person):
     person.sh("sed -i 's/^line 2$/agent/' text", "--name", "s")
     person.containment("merge", "s", "--apply")
@@ -201,6 +210,7 @@ def test_an_undone_merge_is_not_mistaken_for_an_older_one(person):
     assert person.git("show", "HEAD:text") == LINES.replace("line 2\n", "first\n").strip()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [("--branch", "try"), ()], ids=["by a branch", "by an undone commit"])
 def test_an_earlier_round_that_comes_in_late_does_not_hide_the_newer_work(person, first):
     person.sh("sed -i 's/^line 2$/first/' text; echo x > dropped", "--name", "s")
@@ -222,6 +232,7 @@ def test_an_earlier_round_that_comes_in_late_does_not_hide_the_newer_work(person
     assert changed(person) == []
 
 
+@pytest.mark.slow
 def test_what_the_person_took_out_of_a_merge_does_not_slip_back(person):
     box = Box(person, name="s")
     box.ok("echo a > wanted; echo b > unwanted")
@@ -267,6 +278,7 @@ def squash_part_of_a_branch(person):
     return "took the rest of a merge from try"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "act", [switch_branch, take_out_and_sync, reformat_and_revert, squash_part_of_a_branch]
 )
@@ -292,6 +304,7 @@ def test_a_file_that_outgrew_the_limit_never_lands_in_an_older_form(person):
     assert person.states() == {"s": "kept"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
 def test_a_moved_project_merges_and_a_stranger_in_its_place_gets_nothing(person, move):
     person.commit({".gitignore": "node_modules\n", "sub/file": "\n"})
@@ -327,6 +340,7 @@ def test_a_project_with_no_commit_is_known_too(person):
     assert (new / "w").exists() and not (person.repository / "w").exists()
 
 
+@pytest.mark.slow
 def test_another_checkout_of_the_project_gets_the_work_only_with_a_yes(person):
     worktree = person.home / "feature"
     person.git("worktree", "add", "-b", "feature", worktree)
@@ -340,6 +354,7 @@ def test_another_checkout_of_the_project_gets_the_work_only_with_a_yes(person):
     assert person.git("show", "HEAD:w") == "W"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "agent"), [(b"old\n", "rm f"), (b"\0old", r"printf '\0agent' > f")], ids=["deleted", "binary"]
 )

@@ -9,6 +9,7 @@ from containment.inside.workspace.entries import MAX_IN_MEMORY
 TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", [(), ("--commits",), ("--branch", "b"), ("--branch", "b", "--commits")])
 def test_the_message_is_shown_and_what_acts_in_it_needs_a_yes(person, way):
     person.sh("echo x > x; git add x; git commit -qm Title -m 'Reviewed-by: B'", "--name", "s")

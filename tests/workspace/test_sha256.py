@@ -11,6 +11,7 @@ def sha256(person):
     person.git("init", "-q", "-b", "main", "--object-format=sha256")
 
 
+@pytest.mark.slow
 def test_a_session_from_its_start_to_its_merge(person):
     person.commit({"src/a": "1\n", "src/gone": "1\n", ".env": "A=1\n"})
     person.write({"mine": "uncommitted\n"})

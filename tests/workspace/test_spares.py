@@ -258,6 +258,7 @@ def test_folders_count_towards_the_size_of_a_spare(project, make_spare, start, m
     assert not make_spare().exists()
 
 
+@pytest.mark.slow
 def test_a_run_leaves_a_spare_that_no_sandbox_reaches_and_that_prune_deletes(person):
     deep = "/".join(["long" * 60] * 6)  # a large index, from few files
     person.commit({f"{deep}/{number}": "" for number in range(320)} | {"still/file": "secret plans\n"})

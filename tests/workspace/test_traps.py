@@ -42,6 +42,7 @@ def trapped(as_person, start):
     return bench
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("mode", list(Mode))
 def test_nothing_runs_and_nothing_leaks(as_person, trapped, mode):
     with trapped.review() as review:
@@ -135,6 +136,7 @@ def test_files_are_saved_whatever_happens_to_the_agents_git(start, damage):
     assert bench.merge().commit
 
 
+@pytest.mark.slow
 def test_paths_too_long_or_deep_for_a_checkout_are_named_and_the_rest_is_saved(start):
     bench = start()
     bench.sh(f"""(for _ in $(seq 20); do mkdir {"n" * 255}; cd -P {"n" * 255}; done; echo x > long)
