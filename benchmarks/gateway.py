@@ -110,7 +110,7 @@ def main() -> None:
         plain, tunnelled, ended = servers
         measure = Sides(Path(folder), authority, servers, srt).measure
         show("download, plain HTTP (MB/s)", measure(download(plain)), "srt", 8)
-        show("download, HTTPS tunnel (MB/s)", measure(download(tunnelled)), "direct", 0.7)
+        show("download, HTTPS tunnel (MB/s)", measure(download(tunnelled)), "direct", 0.8)
         show("download, TLS ended (MB/s)", measure(download(ended)), "srt", 3)
         for name, server in (("HTTPS tunnel", tunnelled), ("TLS ended", ended)):
             for kind in ("kept-alive", "new"):

@@ -51,7 +51,7 @@ def short_runs(person):
     }
     keyed = settings | {"network": settings["network"] | {"tlsTerminate": {}}, "credentials": masked}
     for what, chosen, env, target in (
-        ("run -- true", settings, {}, "0.8×"),
+        ("run -- true", settings, {}, "0.7×"),
         ("with a key", keyed, KEY, "0.6×"),
     ):
         (path := person.root / "srt.json").write_text(json.dumps(chosen))
