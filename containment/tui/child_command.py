@@ -1,5 +1,6 @@
 """Runs another `containment` command from a TUI, which has threads and so cannot fork a supervisor."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from containment.directories import PACKAGE
 from containment.errors import ContainmentError
 
+DETACH = "--detach", "--await-view"
 # Not `-m`, which would import from the project's folder first, and run what a repository has put there.
 _MAIN = "import sys; sys.path.append(sys.argv.pop(1)); from containment.cli.main import main; main()"
 
@@ -46,3 +48,9 @@ def start_detached(words: Sequence[str], folder: str) -> DetachedStart:
     if status or not name:
         raise ContainmentError(said or f"containment ended with status {status}, and did not say why.")
     return DetachedStart(name, said)
+
+
+def resume_detached(name: str, project: str, *options: str) -> DetachedStart:
+    """Resume a session from its project's folder. If that has moved, the command says what to do."""
+    folder = project if os.path.isdir(project) else os.curdir
+    return start_detached(["resume", *DETACH, *options, name], folder)

@@ -1,6 +1,5 @@
 """Forks a session from the TUI: asks for a title, makes the fork, starts it and puts it in front."""
 
-import os
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,10 +8,9 @@ from containment.session.forking.making import Forked, fork
 from containment.session.handle import Session
 from containment.session.views import Activity, Status
 from containment.tui.base import NOTICE_SECONDS
-from containment.tui.child_command import start_detached
+from containment.tui.child_command import resume_detached
 from containment.tui.dialog import Asker, Question
 from containment.tui.formatting import BLANK, text
-from containment.tui.overview.starting import DETACH
 from containment.tui.waiting import wait_behind
 
 if TYPE_CHECKING:
@@ -44,9 +42,9 @@ def ask_to_fork(app: "SessionsApp", dialog: Asker, status: Status) -> None:
 
 def _fork_and_start(original: Session, title: str) -> Forked:
     new, project = fork(original), original.record.repository
-    words = ["resume", *DETACH, *([f"--title={title}"] if title else []), new.name]
+    options = [f"--title={title}"] if title else []
     try:
-        start_detached(words, project if os.path.isdir(project) else os.curdir)
+        resume_detached(new.name, project, *options)
     except ContainmentError as error:
         raise ContainmentError(
             f"The fork {new.name} was made, and did not start: {error}",

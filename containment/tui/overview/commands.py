@@ -3,20 +3,19 @@
 Each call is bound to its session before any dialog opens, so a list that shifts cannot redirect it.
 """
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.session.views import Activity
-from containment.tui.child_command import DetachedStart, start_detached
+from containment.tui.child_command import DetachedStart, resume_detached, start_detached
 from containment.tui.dialog import Choice, Dialog, Question
 from containment.tui.formatting import BLANK, text
 from containment.tui.keymap import YES
 from containment.tui.overview import rows
-from containment.tui.overview.starting import DETACH, StartQuestions, start_choices
+from containment.tui.overview.starting import StartQuestions, start_choices
 from containment.tui.overview.summary import Group, SessionSummary
 from containment.tui.waiting import failure, wait_behind
 
@@ -60,8 +59,11 @@ class SessionCommands:
         self._app.fork(self._dialog, summary.status)
 
     def start(self, summaries: Sequence[SessionSummary]) -> None:
+        def begin(words: list[str], folder: str) -> None:
+            self._run("Starting the session", partial(start_detached, words, folder))
+
         latest_first = sorted(summaries, key=lambda it: -it.status["updated"])
-        questions = StartQuestions(self._dialog.ask, partial(self._run, "Starting the session"))
+        questions = StartQuestions(self._dialog.ask, begin)
         questions.begin(*start_choices([it.status["repository"] for it in latest_first]))
 
     def resume(self, summary: SessionSummary) -> None:
@@ -70,18 +72,16 @@ class SessionCommands:
         elif summary.status["state"] == State.DAMAGED:
             self._dialog.ask(failure(summary.status["advice"]))
         else:
-            project = summary.status["repository"]  # if it has moved, the command says what to do
-            folder = project if os.path.isdir(project) else os.curdir
-            self._run(f"Resuming {summary.name}", ["resume", *DETACH, summary.name], folder)
+            work = partial(resume_detached, summary.name, summary.status["repository"])
+            self._run(f"Resuming {summary.name}", work)
 
-    def _run(self, doing: str, words: list[str], folder: str) -> None:
+    def _run(self, doing: str, work: Callable[[], DetachedStart]) -> None:
         def started(start: DetachedStart) -> None:
             self._app.open_session(start.name, is_new=True)  # which shows the notices
 
         def started_late(start: DetachedStart) -> None:
             self._app.notify(f"{start.name} has started.\n{start.notices}".strip(), timeout=12)
 
-        work = partial(start_detached, words, folder)
         wait_behind(self._app, self._dialog, doing, work, started, started_late)
 
     def stop(self, summary: SessionSummary) -> None:

@@ -8,11 +8,11 @@ from textual.content import Content
 
 from containment.errors import ContainmentError
 from containment.host.config_files import display_path
+from containment.tui.child_command import DETACH
 from containment.tui.dialog import Question
 from containment.tui.formatting import BLANK, shorten, text
 from containment.tui.picker import Picker
 
-DETACH = "--detach", "--await-view"
 _OTHER_FOLDER = ""
 _WIDTH = 68
 
