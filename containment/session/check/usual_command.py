@@ -24,7 +24,8 @@ def _typed_checks(root: Path) -> list[CheckResult]:
     found = []
     for session in Session.all_with_damaged():
         with contextlib.suppress(ContainmentError):
-            result = CheckResult.load(session.folder)
-            if result and result.is_typed and Path(session.record.repository) == root:
+            if Path(session.record.repository) != root:
+                continue
+            if (result := CheckResult.load(session.folder)) and result.is_typed:
                 found.append(result)
     return found
