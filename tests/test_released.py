@@ -24,13 +24,17 @@ SEAMS = ("sandbox.base", "gateway.doors", "session.hatches.grants", "session.han
 MAY_CHANGE = re.compile(r"\.Channel\.__init__: new: needs schema")
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
+def unpack_release(folder):
+    """Returns the environment in which a command runs the released code."""
     words = ["git", "-c", "safe.directory=*", "archive", RELEASE, "containment", "themes"]
     with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(words, cwd=PROJECT))) as archive:
         archive.extractall(folder)
     return {"PYTHONPATH": str(folder)}
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    return unpack_release(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture(scope="module")

@@ -1,19 +1,16 @@
 """A day on a Python project: three sessions of the real opencode, two upgrades, a conflict, four merges."""
 
 import contextlib
-import io
-import subprocess
 import sys
-import tarfile
 
 import pytest
 
 from containment import __version__
 from tests.support.installation import Installation
 from tests.support.model import Model, Shell
-from tests.support.person import AGENTS, PROJECT, eventually
+from tests.support.person import AGENTS, eventually
 from tests.support.terminal import YES, Terminal
-from tests.test_released import RELEASE
+from tests.test_released import unpack_release
 
 SOURCE = "src/greeting.py"
 TESTS = ".venv/bin/python -Bm unittest tests/*.py"
@@ -39,13 +36,6 @@ def make_project(person):
     person.write({"names.py": "tidy = str.strip\n", "greeting.pth": f"{person.repository}/src\n"}, site)
 
 
-def keep_a_session_of_the_first_release(person):
-    words = ["git", "-c", "safe.directory=*", "archive", RELEASE, "containment", "themes"]
-    with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(words, cwd=PROJECT))) as archive:
-        archive.extractall(person.root / "release")
-    person.sh("echo kept >> README.md", "--name", "old", env={"PYTHONPATH": str(person.root / "release")})
-
-
 def review(terminal, name):
     """From the overview."""
     terminal.wait_for("d review", f"{name} · project")
@@ -62,7 +52,7 @@ def review(terminal, name):
 def test_three_sessions_outlive_the_terminal_and_an_upgrade_and_all_land(person):
     make_project(person)
     installed = Installation(person)
-    keep_a_session_of_the_first_release(person)
+    person.sh("echo kept >> README.md", "--name", "old", env=unpack_release(person.root / "release"))
     person.environment |= {
         "ANTHROPIC_API_KEY": "made-up-key",
         "PATH": f"{AGENTS}:{person.environment['PATH']}",
